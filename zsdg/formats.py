@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['ARRAY_PARTS', 'Names', 'Aliases', 'Attributes', 'unpickle', 'read_npy', 'read_text', 'read_json', 'read_names',
-           'read_aliases']
+           'read_aliases', 'csv_text']
 
-# %% ../nbs/04_formats.ipynb #e4ba17bb
+# %% ../nbs/04_formats.ipynb #2c48b82a
 import codecs
+import csv
 import io
 import json
 import os
@@ -135,3 +136,16 @@ def read_aliases(aliases: Aliases) -> dict[str, str]:
                 raise InputError(f"{item}: {line!r} is neither NAME=TEXT nor a file of such lines")
             found[pair[1].strip()] = pair[2].strip()
     return found
+
+# %% ../nbs/04_formats.ipynb #611db47f
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    "`rows` as CSV that is safe to open in a spreadsheet."
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [
+            f"'{cell}" if isinstance(cell, str) and re.match(r"[\t\r\n]|\s*[=+@-]", cell) else cell
+            for cell in row
+        ]
+        for row in rows
+    )
+    return text.getvalue()

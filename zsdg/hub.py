@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Origin', 'locate', 'load_network']
 
-# %% ../nbs/03_hub.ipynb #93f4e206
+# %% ../nbs/03_hub.ipynb #8189c038
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class Origin:
                 f"now has digest {found.digest}; put the original back, or train again"
             )
 
-# %% ../nbs/03_hub.ipynb #f8103ece
+# %% ../nbs/03_hub.ipynb #c9b23fe9
 def _weights(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
@@ -45,29 +46,30 @@ def _weights(folder: Path) -> list[Path]:
 def _snapshot(name: str, revision: str | None) -> Path:
     # Imported here: predicting with the small network must not pay for it.
     from huggingface_hub import snapshot_download
-    from tqdm import tqdm
 
-    class Bar(tqdm):  # type: ignore[misc]
-        "Silent when everything is in the cache already."
-
-        def __init__(self, *args: Any, **options: Any) -> None:
-            options.pop("name", None)
-            super().__init__(*args, **options | {"delay": 2, "leave": False})
-
-    patterns = ["*.json", "*.txt", "*.model"]
-    try:
-        for weights in ("*model*.safetensors", "*pytorch_model*.bin"):
-            folder = snapshot_download(
-                name, revision=revision, allow_patterns=[*patterns, weights], tqdm_class=Bar
+    def fetch(weights: str, cached: bool = False) -> Path | None:
+        patterns = ["*.json", "*.txt", "*.model", weights]
+        folder = Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=patterns, local_files_only=cached
             )
-            if _weights(Path(folder)):
-                break
+        )
+        return folder if _weights(folder) else None
+
+    # What is in the cache is used as it is: no wait for the network, and no silent update.
+    with suppress(OSError, ValueError):
+        if folder := fetch("model*.safetensors", cached=True):
+            return folder
+    try:
+        folder = fetch("model*.safetensors") or fetch("pytorch_model*.bin")
     except Exception as error:  # the client raises its own, its HTTP library's and the system's
         raise InputError(
             f"{name!r} is not a file or folder here, and the Hugging Face hub did not supply it "
             f"({type(error).__name__}); check the name and the network, or give a local copy"
         ) from error
-    return Path(folder)
+    if not folder:
+        raise InputError(f"{name} has no weights that transformers reads; choose another model")
+    return folder
 
 
 def locate(name: str, revision: str | None = None) -> tuple[Path, Origin]:

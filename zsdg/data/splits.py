@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['Split', 'make_split']
 
-# %% ../../nbs/16_splits.ipynb #e0b12296
+# %% ../../nbs/16_splits.ipynb #9da48783
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from torch import Tensor
+
 from .benchmarks import benchmark_of
 from .domains import Domains, Mask, Rows
-
 from ..errors import InputError, find, fold, note, some
 
-# %% ../../nbs/16_splits.ipynb #e054ad2b
+# %% ../../nbs/16_splits.ipynb #b1cf471b
 @dataclass(frozen=True, eq=False)
 class Split:
     "The rows of a data set that one run trains, validates and is scored on."
@@ -29,6 +30,22 @@ class Split:
     validation: Rows
     test: Rows
     numbers: Rows  # for each class of the data, its place in `seen + unseen`
+
+    def without(self, rows: Rows, data: Domains) -> Self:
+        "This split with `rows` of `data` left out."
+        if not len(rows):
+            return self
+        train, validation, test = (
+            np.setdiff1d(part, rows) for part in (self.train, self.validation, self.test)
+        )
+        left = {data.class_names[n] for n in data.label[train]} | {
+            data.domain_names[n] for n in data.domain[train]
+        }
+        if lost := [name for name in self.seen + self.sources if name not in left]:
+            raise InputError(
+                f"no training image of {some(lost)} can be read; mend or remove that folder"
+            )
+        return replace(self, train=train, validation=validation, test=test)
 
 # %% ../../nbs/16_splits.ipynb #6df34a2c
 def _copies(data: Domains, held_out: Mask) -> Mask:

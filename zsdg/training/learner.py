@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['ROUND', 'Run', 'PackLearner', 'Lanes', 'Precision', 'Captured', 'Capture', 'Watch', 'fit']
 
-# %% ../../nbs/36_learner.ipynb #d6f76cf6
+# %% ../../nbs/36_learner.ipynb #35240e11
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -13,9 +14,6 @@ from functools import cache, partial
 import numpy as np
 import torch
 import torch._dynamo  # torch.optim would import it inside the first run's time
-from fastai.callback.core import Callback
-from fastai.data.core import DataLoaders
-from fastai.learner import Learner
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -24,7 +22,12 @@ from .batches import Batches, Resident
 from .method import Method
 from .networks import Heavy
 
-# %% ../../nbs/36_learner.ipynb #bc88958f
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # fastai's use of torch.jit
+    from fastai.callback.core import Callback
+    from fastai.data.core import DataLoaders
+    from fastai.learner import Learner
+
+# %% ../../nbs/36_learner.ipynb #b1915ac7
 class Run:
     "One method in training."
 
@@ -47,7 +50,6 @@ class Run:
         self.counter = torch.zeros(1, dtype=torch.long, device=self.device)
         self.log: dict[str, Tensor] = {}
         self.done = 0
-        self.error: InputError | None = None
         # Callbacks wrap these two.
         self.step: Callable[[Hashable], None] = self._step
         self.advance: Callable[[int], None] = self._advance
@@ -62,7 +64,7 @@ class Run:
         self.counter += 1
 
     def _advance(self, until: int) -> None:
-        while self.done < min(until, self.batches.steps) and not self.error:
+        while self.done < min(until, self.batches.steps):
             self.step(self.method.phase(self.done))
             self.done += 1
 
@@ -208,9 +210,9 @@ class Capture(Callback):  # type: ignore[misc]
             ):
                 run.step = Captured(run.step)
 
-# %% ../../nbs/36_learner.ipynb #504202e2
+# %% ../../nbs/36_learner.ipynb #ed74a2c6
 class Watch(Callback):  # type: ignore[misc]
-    "Shows progress, and stops a run whose loss is not finite."
+    "Shows progress, and stops when a loss is not finite."
 
     def __init__(self, progress: bool) -> None:
         self.progress = progress
@@ -230,8 +232,9 @@ class Watch(Callback):  # type: ignore[misc]
         self.bar.update(max(run.done for run in self.runs) - self.bar.n)
         for run in self.runs:
             for name, log in run.log.items():
-                if not run.error and not (finite := log.isfinite()).all():
-                    run.error = InputError(
+                if not (finite := log.isfinite()).all():
+                    self.bar.close()
+                    raise InputError(
                         f"the {name} loss is not finite at step {finite.byte().argmin() + 1}; lower "
                         "--lambda, or the rate with --set learning_rate=VALUE"
                     )
@@ -241,8 +244,15 @@ class Watch(Callback):  # type: ignore[misc]
 
 
 def fit(runs: Sequence[Run], callbacks: Sequence[Callback] = (), progress: bool = False) -> None:
-    "Train `runs` to their ends. One that diverged has its `error` set."
-    PackLearner(runs, [Lanes(), Precision(), Capture(), Watch(progress), *callbacks]).fit(1)
-    for run in runs:
-        run.method.eval().zero_grad()
-        del run.step, run.advance  # cycles, which would hold on to graphs until the next collection
+    "Train `runs` to their ends."
+    learner = PackLearner(runs, [Lanes(), Precision(), Capture(), Watch(progress), *callbacks])
+    try:
+        learner.fit(1)
+    except InputError as error:
+        raise InputError(str(error).rpartition("\n\t")[2]) from None  # without fastai's preamble
+    finally:
+        for run in runs:
+            if run.device.type == "cuda":
+                torch.cuda.synchronize(run.device)
+            run.method.eval().zero_grad()
+            del run.step, run.advance  # cycles, which would hold graphs until the next collection

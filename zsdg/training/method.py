@@ -6,7 +6,7 @@
 __all__ = ['Losses', 'SHARPNESS', 'METHODS', 'M', 'Task', 'build_trunk', 'descend', 'total', 'Method', 'register', 'resolve',
            'SemanticRecipe', 'Semantic', 'CompatibleRecipe', 'Compatible']
 
-# %% ../../nbs/35_method.ipynb #b78474a2
+# %% ../../nbs/35_method.ipynb #016edca1
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeVar
@@ -15,13 +15,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
-from ..semantic.calibration import Evidence
+
+from ..errors import InputError, choose
+from ..semantic.calibration import REFERENCE, USUAL_SHARE, Calibration, Evidence, rehearse
+from ..semantic.space import centre, semantic_loss, similarity
 from .batches import Batch
 from .networks import Heavy, published_network, small_network
 from .recipes import PRESETS, Preset, Recipe
-
-from ..errors import InputError, choose
-from ..semantic.space import centre, semantic_loss, similarity
 
 # %% ../../nbs/35_method.ipynb #9b238f2e
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
         modules += [nn.Linear(width, recipe.hidden), nn.ReLU()]
     return Heavy(*modules), recipe.hidden or width
 
-# %% ../../nbs/35_method.ipynb #d5ba43db
+# %% ../../nbs/35_method.ipynb #6ce807ed
 Losses = dict[str, Tensor]
 SHARPNESS = 10.0  # turns a cosine into a logit
 
@@ -83,6 +83,7 @@ class Method(nn.Module):
     recipe_type: ClassVar[type[Recipe]] = Recipe
     paired: ClassVar[bool] = False  # whether a batch shows the same things in every domain
     min_sources: ClassVar[int] = 1
+    batched: ClassVar[bool] = True  # whether it trains on batches, or only has `solve`
     frozen_only: ClassVar[bool] = False  # whether it refuses --finetune
     aligned: ClassVar[bool] = False  # whether it needs both towers of a vision-language model
     capturable: bool = True
@@ -138,6 +139,17 @@ class Method(nn.Module):
 
     def solve(self, evidence: Evidence) -> None:
         "Whatever is fitted at once instead of batch by batch."
+
+    def calibrate(self, evidence: Evidence) -> Calibration:
+        "How unseen classes are to be weighed against seen ones."
+        reference = self.encoder[1](evidence.features[evidence.checking][:REFERENCE])
+        if not evidence.enough:
+            return Calibration(
+                reference, USUAL_SHARE, hubness=not self.recipe.published, fixed=True
+            )
+        return Calibration(
+            reference, rehearse(evidence, self.seen), hubness=not self.recipe.published
+        )
 
     # Inference
     @property
@@ -195,7 +207,7 @@ def resolve(
             raise InputError(f"{name} always has {field}={fixed[field]}; choose another method")
     return method, method.recipe_type(**{**preset, **changes, **fixed})
 
-# %% ../../nbs/35_method.ipynb #fbe92564
+# %% ../../nbs/35_method.ipynb #61617624
 @dataclass(frozen=True)
 class SemanticRecipe(Recipe):
     "A recipe with a weight for the semantic loss."
@@ -212,6 +224,8 @@ class Semantic(Method):
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__(task, recipe)
         self.head = nn.Linear(self.seen.shape[1], len(self.seen))
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)  # a short run has no time to unlearn a random start
 
     @property
     def vanilla(self) -> bool:

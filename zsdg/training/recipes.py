@@ -75,7 +75,7 @@ class Recipe:
             return torch.optim.Adamax(groups, rate, betas, weight_decay=decay)
         return torch.optim.AdamW(groups, rate, betas, weight_decay=decay, fused=True)
 
-# %% ../../nbs/33_recipes.ipynb #1a781752
+# %% ../../nbs/33_recipes.ipynb #ef161c05
 Preset = dict[str, Any]
 _PAPER: Preset = dict(
     epochs=200,
@@ -85,7 +85,9 @@ _PAPER: Preset = dict(
     schedule="constant",
     published=True,
 )
-_FAST: Preset = dict(epochs=2, min_steps=100, learning_rate=1e-2, weight_decay=0.01)
+_FAST: Preset = dict(
+    epochs=2, min_steps=100, learning_rate=1e-2, weight_decay=0.01, shift=0.05, zoom=0.1
+)
 _BEST: Preset = dict(
     epochs=20,
     min_steps=500,
@@ -102,7 +104,7 @@ _FINETUNE: Preset = dict(
 
 PRESETS: dict[str, dict[str, Preset]] = {
     "fast": {
-        "grey": _FAST | dict(layers="24s 48s 48 96s"),
+        "grey": _FAST | dict(layers="16p 32p 64p 64"),
         "colour": _FAST | dict(layers="24s 48s 48 96s"),
         "features": _FEATURES,
         "finetune": _FINETUNE | dict(epochs=2),

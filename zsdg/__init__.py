@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/63_package.ipynb #38bdb96e
+# %% ../nbs/63_package.ipynb #ddec5d11
 from importlib import import_module
 from typing import Any
 
@@ -14,8 +14,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Method": "training.method",
+    "benchmark": "use.benchmark",
     "check": "use.check",
-    "evaluate": "use.predict",
+    "evaluate": "experiments.evaluation",
     "load_model": "experiments.models",
     "predict": "use.predict",
     "register": "training.method",

@@ -20,7 +20,7 @@ from typing import Any
 import zsdg
 from .errors import InputError
 
-# %% ../nbs/62_cli.ipynb #abfe8348
+# %% ../nbs/62_cli.ipynb #decc2822
 def _change(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -84,6 +84,10 @@ OPTIONS = {
     "--seeds": _option("N", "how many (default: 5; for a folder, 1)", type=int),
     "--ray": _option("ADDRESS", "run on the Ray cluster at HOST:PORT"),
     "--dry-run": _option("", "only count the runs and estimate their time"),
+    "[yardstick]": _option(
+        "YARDSTICK", "the path of yardstick.py, to compare training with", nargs="?"
+    ),
+    "--parts": _option("A,B", "of training, start, scale and backbones (default: all)"),
     "--json": _option("", "print one JSON value"),
 }
 _TRAINING = "--root --unseen --backbone --finetune --vectors --alias --recipe --seed --set --subsample --develop --skip-broken --device"
@@ -117,6 +121,11 @@ COMMANDS = {
         "make tables, tests and plots from a sweep",
         "folder",
         _option("DIR", "where to write (default: DIR/report)"),
+    ),
+    "benchmark": (
+        "time zsdg beside its bounds",
+        "[yardstick] --parts",
+        _option("FILE.json", "write the figures there"),
     ),
 }
 

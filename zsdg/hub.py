@@ -89,16 +89,23 @@ def locate(name: str, revision: str | None = None) -> tuple[Path, Origin]:
         return folder, Origin(str(folder), digest, None, aligned)
     return folder, Origin(name, digest, folder.name, aligned)
 
-# %% ../nbs/03_hub.ipynb #bf1b0762
+# %% ../nbs/03_hub.ipynb #3fa7750b
 def load_network(folder: Path) -> tuple[Any, list[str]]:
     "The model in `folder`, and the weights that its checkpoint lacks."
-    from transformers import AutoModel, logging
+    from transformers import AutoConfig, AutoModel, logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        # timm saves this argument, and transformers then passes it a second time.
+        (getattr(config, "model_args", None) or {}).pop("num_classes", None)
         model, loading = AutoModel.from_pretrained(
-            folder, dtype="float32", trust_remote_code=False, output_loading_info=True
+            folder,
+            config=config,
+            dtype="float32",
+            trust_remote_code=False,
+            output_loading_info=True,
         )
     except Exception as error:  # each weight format and model family raises its own
         raise InputError(

@@ -19,10 +19,11 @@ import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 from tqdm import tqdm
+
 from ..errors import InputError
 from ..storage import file_digest
 
-# %% ../../nbs/10_images.ipynb #73560dfc
+# %% ../../nbs/10_images.ipynb #144b81fe
 MAX_PIXELS = 120_000_000
 # Raster formats only: Pillow hands EPS to Ghostscript, which would run the file as a program.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
@@ -43,7 +44,8 @@ def _as_shown(image: Image.Image) -> Image.Image:
 def open_image(path: str | Path) -> Image.Image:
     "The image at `path`: upright, in 8-bit RGB, on white where it is transparent."
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+        with open(path, "rb") as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             return _as_shown(image)

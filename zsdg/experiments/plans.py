@@ -103,7 +103,7 @@ def needed_rows(plans: Iterable[Plan]) -> Rows:
         np.bincount(np.concatenate([p for s in splits for p in (s.train, s.validation, s.test)]))
     )
 
-# %% ../../nbs/51_plans.ipynb #9ac66e6d
+# %% ../../nbs/51_plans.ipynb #2c78916d
 @dataclass(frozen=True)
 class Job:
     "One run, in the user's words. `None` means the default."
@@ -208,6 +208,7 @@ class Workbench:
             "unseen": list(split.unseen),
             "target": split.target,
             "seed": job.seed,
+            "changes": dict(job.changes),
             "options": asdict(recipe),
             "aliases": self.aliases,
             "digests": {

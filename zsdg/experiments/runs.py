@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MEANINGS', 'Result', 'train']
 
-# %% ../../nbs/52_runs.ipynb #c1cc36f2
+# %% ../../nbs/52_runs.ipynb #ac0bdf39
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +19,12 @@ from .models import Model, require_writable, save_model
 from .plans import Job, Workbench
 from ..formats import Names
 from ..methods.anchored import ZeroShot
+from ..training.method import Losses
 from ..training.recipes import Recipe
 from ..training.scores import Scores
 from ..training.trials import run_pack
 
-# %% ../../nbs/52_runs.ipynb #afca957f
+# %% ../../nbs/52_runs.ipynb #aa49a54c
 MEANINGS = {
     "dg": "seen classes, among the seen",
     "zsdg": "unseen classes, among the unseen",
@@ -35,11 +36,11 @@ MEANINGS = {
 
 
 class Result(dict[str, Any]):
-    "The scores of `model`."
+    "The scores of `model`, and the `log` of each loss if it was just trained."
 
-    def __init__(self, scores: Scores, model: Model) -> None:
+    def __init__(self, scores: Scores, model: Model, log: Losses | None = None) -> None:
         super().__init__(scores)
-        self.model = model
+        self.model, self.log = model, log or {}
         absent = [name for name, value in scores["per_class"].items() if value is None]
         if 0 < len(absent) < len(scores["per_class"]):
             note(f"the target has no images of {some(absent)}, which the scores leave out")
@@ -61,7 +62,7 @@ class Result(dict[str, Any]):
         )
         return "\n".join([*lines, "", f"{self['seconds']:.1f} s{calibrating}"])
 
-# %% ../../nbs/52_runs.ipynb #e81fe673
+# %% ../../nbs/52_runs.ipynb #5d778cee
 def train(
     data: Data = "sample",
     *,
@@ -113,4 +114,4 @@ def train(
     )
     if out is not None:
         save_model(model, out)
-    return Result(scores | {"config": plan.config}, model)
+    return Result(scores | {"config": plan.config}, model, outcome.log)

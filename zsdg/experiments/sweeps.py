@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER_METHODS', 'sweep']
 
-# %% ../../nbs/55_sweeps.ipynb #fa45d20e
+# %% ../../nbs/55_sweeps.ipynb #2fe1cb30
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ from ..data.benchmarks import Data
 from ..data.domains import ranks
 from ..errors import InputError, choose, listed, note, some
 from .plans import Job, Workbench, needed_rows
-from .records import Record, read_records, record_path, store
+from .records import Record, flat, read_records, record_path, store
 from .workers import PACK, Cluster, work
 from ..formats import Names
 from ..storage import fingerprint
@@ -86,16 +86,7 @@ def _grid(
         raise InputError("the grid is empty; give at least one method, target and seed")
     return list({fingerprint(plan.config): plan for plan in plans}.values())
 
-# %% ../../nbs/55_sweeps.ipynb #bdcce660
-def _flat(config: Mapping[str, Any]) -> dict[str, Any]:
-    digests = {f"the content of the {name}": digest for name, digest in config["digests"].items()}
-    return (
-        {k: v for k, v in config.items() if k not in ("options", "digests")}
-        | config["options"]
-        | digests
-    )
-
-
+# %% ../../nbs/55_sweeps.ipynb #342b24f6
 def _missing(plans: Sequence[Plan], out: Path) -> list[Plan]:
     def cell(config: Mapping[str, Any]) -> str:
         return str([config[key] for key in ("method", "lambda", "unseen", "target", "seed")])
@@ -106,12 +97,12 @@ def _missing(plans: Sequence[Plan], out: Path) -> list[Plan]:
         if record["scores"]
     }
     todo = [plan for plan in plans if record_path(out, plan.config) not in done]
-    earlier = {cell(config): _flat(config) for config in done.values()}
+    earlier = {cell(config): flat(config) for config in done.values()}
     differences = {
         f"{key} ({old.get(key)}, now {value})": None
         for plan in todo
         if (old := earlier.get(cell(plan.config)))
-        for key, value in _flat(plan.config).items()
+        for key, value in flat(plan.config).items()
         if old.get(key) != value
     }
     if differences:

@@ -7,6 +7,7 @@ __all__ = ['Agg']
 
 # %% ../../nbs/40_agg.ipynb #6c81e5e7
 from torch.nn import functional
+
 from ..training.batches import Batch
 from ..training.method import Losses, Semantic, register
 from ..training.recipes import Preset

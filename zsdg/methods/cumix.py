@@ -42,7 +42,7 @@ def draw_partners(labels: Tensor, domains: int, crossing: Tensor) -> Tensor:
     other = own + (cross < crossing) * (1 + (hop * (domains - 1)).long())
     return other % domains * each + (place * each).long()
 
-# %% ../../nbs/45_cumix.ipynb #347ed7ea
+# %% ../../nbs/45_cumix.ipynb #7a78f7f1
 @register("cumix")
 class Cumix(Compatible):
     "Curriculum mixing of images and of features."
@@ -62,9 +62,7 @@ class Cumix(Compatible):
             image_weight=0.001,
             feature_weight=2.0,
         )
-        return super().preset(recipe, inputs) | (
-            published if recipe == "paper" else dict(temperature=0.2)
-        )
+        return super().preset(recipe, inputs) | (published if recipe == "paper" else {})
 
     def draw(self, batch: Batch) -> tuple[Tensor, Tensor]:
         "A partner and a ratio r for each sample."

@@ -5,16 +5,19 @@
 # %% auto #0
 __all__ = ['Mtae']
 
-# %% ../../nbs/41_mtae.ipynb #54cf0b73
+# %% ../../nbs/41_mtae.ipynb #77dca340
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim import Optimizer
 
+from ..semantic.calibration import Evidence, ridge
 from ..training.batches import Batch
-from ..training.method import Losses, Semantic, Task, register
+from ..training.method import SHARPNESS, Losses, Semantic, Task, register
 from ..training.networks import Heavy, published_decoder
 from ..training.recipes import Preset, Recipe
 
-# %% ../../nbs/41_mtae.ipynb #96495974
+# %% ../../nbs/41_mtae.ipynb #41a91942
 def _drawable(inputs: Tensor) -> Tensor:
     "What the decoders have to produce for `inputs`, as (N, values)."
     if inputs.ndim == 2:
@@ -29,7 +32,7 @@ def _drawable(inputs: Tensor) -> Tensor:
 class Mtae(Semantic):
     "A shared encoder, and a decoder for each source domain."
 
-    paired = True
+    paired, solves_on = True, 4096
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__(task, recipe)
@@ -38,7 +41,9 @@ class Mtae(Semantic):
         def decoder() -> nn.Module:
             if recipe.layers == "published":
                 return Heavy(*published_decoder(size, *task.shape[:2]))
-            return nn.Sequential(nn.Linear(size, 64), nn.ReLU(), nn.Linear(64, values))
+            return nn.Sequential(
+                nn.Linear(size, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, values)
+            )
 
         self.decoders = nn.ModuleList(decoder() for _ in range(task.sources))
 
@@ -58,8 +63,14 @@ class Mtae(Semantic):
             t.unflatten(0, (batch.domains, -1)) for t in (embeddings, _drawable(batch.plain))
         )
         errors = [self.error(sources, j, views[j]) for j in range(batch.domains)]
-        return {
-            "reconstruction": sum(errors[1:], errors[0]),
-            "head": functional.cross_entropy(self.head(embeddings.detach()), batch.labels),
-            **self.pull(embeddings, batch.labels),
-        }
+        return {"reconstruction": sum(errors[1:], errors[0]), **self.pull(embeddings, batch.labels)}
+
+    def optimizers(self) -> list[Optimizer]:
+        return [self.optimize(self.encoder, self.decoders)]
+
+    @torch.no_grad()
+    def solve(self, evidence: Evidence) -> None:
+        embeddings = self.encoder[1](evidence.features[evidence.fitting])
+        wanted = SHARPNESS * functional.one_hot(evidence.labels[evidence.fitting], len(self.seen))
+        weight, bias = ridge(embeddings, wanted, penalty=1e-4)
+        self.head.load_state_dict({"weight": weight, "bias": bias})

@@ -13,6 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
+
+from ..errors import InputError
+from ..semantic.space import semantic_loss
 from ..training.batches import Batch
 from zsdg.training.method import (
     Compatible,
@@ -24,9 +27,6 @@ from zsdg.training.method import (
     total,
 )
 from ..training.recipes import Preset, Recipe
-
-from ..errors import InputError
-from ..semantic.space import semantic_loss
 
 # %% ../../nbs/43_sle.ipynb #f79df259
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def move_centers(
     counts = (labels[:, None] == labels).sum(1, keepdim=True)
     centers.index_add_(0, labels, (2 * centers[labels] - visual - semantic) / counts, alpha=-rate)
 
-# %% ../../nbs/43_sle.ipynb #4818c79a
+# %% ../../nbs/43_sle.ipynb #8e921baa
 @register("sle-m3", model=3)
 @register("sle-m2", model=2)
 @register("sle-m1", model=1)
@@ -105,9 +105,7 @@ class StructuredLatent(Compatible):
             critic_steps=5,
             adversarial_weight=1.0,
         )
-        return super().preset(recipe, inputs) | (
-            suggested if recipe == "paper" else dict(temperature=0.2)
-        )
+        return super().preset(recipe, inputs) | (suggested if recipe == "paper" else {})
 
     def optimizers(self) -> list[Optimizer]:
         rate = min(self.recipe.learning_rate, 2e-3)

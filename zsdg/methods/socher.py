@@ -11,13 +11,13 @@ from collections.abc import Hashable
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+
+from ..semantic.space import semantic_loss
 from ..training.batches import Batch
 from ..training.method import Losses, Method, register
 from ..training.recipes import Preset
 
-from ..semantic.space import semantic_loss
-
-# %% ../../nbs/44_socher.ipynb #f34c18e3
+# %% ../../nbs/44_socher.ipynb #f28ef361
 @register("socher")
 class Socher(Method):
     "Two layers on fixed inputs."
@@ -33,15 +33,17 @@ class Socher(Method):
             nn.Linear(size, hidden),
             nn.Tanh(),
         )
-        return trunk, nn.Linear(hidden, self.seen.shape[1])
+        return trunk, self.projection(hidden)
 
     @classmethod
     def preset(cls, recipe: str, inputs: str) -> Preset:
         if recipe == "paper":  # 40 steps of up to 10 iterations
             whole = dict(epochs=40, batch_size=100_000, learning_rate=1.0, weight_decay=1e-4)
             return super().preset(recipe, inputs) | whole | dict(hidden=200)
-        epochs = 5 if recipe == "fast" else 30
-        return dict(hidden=200, epochs=epochs, min_steps=200, learning_rate=2e-3, weight_decay=0.1)
+        epochs, decay = 5 if recipe == "fast" else 30, 3 if inputs == "features" else 0.1
+        return dict(
+            hidden=200, epochs=epochs, min_steps=200, learning_rate=2e-3, weight_decay=decay
+        )
 
     def losses(self, batch: Batch) -> Losses:
         return {"semantic": semantic_loss(self(batch.inputs), batch.labels, self.targets)}

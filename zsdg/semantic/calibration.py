@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['FOLDS', 'USUAL_SHARE', 'REFERENCE', 'margins', 'trade_off', 'Fold', 'Evidence', 'ridge', 'rehearse', 'Calibration']
 
-# %% ../../nbs/24_calibration.ipynb #bd75ca07
-from collections.abc import Callable, Iterator
+# %% ../../nbs/24_calibration.ipynb #1bdb9461
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from .space import centre, similarity
 
@@ -75,20 +77,20 @@ class Evidence:
             if torch.stack(roles).any(1).all():
                 yield Fold(order, seen, order.argsort()[self.labels], known, target)
 
-# %% ../../nbs/24_calibration.ipynb #d578eb66
+# %% ../../nbs/24_calibration.ipynb #80a13c7b
 USUAL_SHARE = 0.35
 
 
-def ridge(inputs: Tensor, targets: Tensor, penalty: float = 0.1) -> Callable[[Tensor], Tensor]:
-    "The affine map from `inputs` (N, F) to `targets` (N, D), with `penalty` relative to the variance."
+def ridge(inputs: Tensor, targets: Tensor, penalty: float = 0.1) -> tuple[Tensor, Tensor]:
+    "Weight (D, F) and bias from `inputs` (N, F) to `targets` (N, D); `penalty` is relative to the variance."
     middle, offset = inputs.mean(0), targets.mean(0)
     x, y = inputs - middle, targets - offset
     wide = x.shape[1] > len(x)  # the same map either way; solve the smaller system
     gram = x @ x.T if wide else x.T @ x
-    gram.diagonal().add_(penalty * x.square().sum(0).mean() + 1e-6)
+    gram.diagonal().add_(penalty * x.square().sum(0).mean() + 1e-12)
     solution = torch.linalg.solve_ex(gram, y if wide else x.T @ y).result
     weights: Tensor = x.T @ solution if wide else solution
-    return lambda features: (features - middle) @ weights + offset
+    return weights.T, offset - middle @ weights
 
 
 def rehearse(evidence: Evidence, vectors: Tensor) -> float:
@@ -102,9 +104,9 @@ def rehearse(evidence: Evidence, vectors: Tensor) -> float:
         ):  # the same angles, in as many dimensions as there are classes
             placed = torch.linalg.qr(placed.T).R.T
         fitting = fold.known & evidence.fitting
-        embed = ridge(evidence.features[fitting], placed[fold.labels[fitting]])
+        refit = ridge(evidence.features[fitting], placed[fold.labels[fitting]])
         home, away = (
-            similarity(embed(evidence.features[rows]), placed)
+            similarity(linear(evidence.features[rows], *refit), placed)
             for rows in (fold.known & evidence.checking, fold.target)
         )
         harmonic += trade_off(
@@ -112,7 +114,7 @@ def rehearse(evidence: Evidence, vectors: Tensor) -> float:
         )
     return round(float(shares[harmonic.argmax()]), 3) if harmonic.any() else USUAL_SHARE
 
-# %% ../../nbs/24_calibration.ipynb #cb013402
+# %% ../../nbs/24_calibration.ipynb #10e6dccc
 REFERENCE = 512
 
 
@@ -125,6 +127,12 @@ class Calibration:
     penalty: float = 0.0  # a further constant, taken off the seen classes
     hubness: bool = False
     fixed: bool = False  # whether there was too little data to rehearse on
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.share <= 1 or not math.isfinite(self.penalty):
+            raise ValueError(
+                f"a share of {self.share} and a penalty of {self.penalty} are impossible"
+            )
 
     def offsets(self, logits: Tensor, seen: int) -> Tensor:
         "What to take off each class (C,), given the reference's `logits` (R, C)."

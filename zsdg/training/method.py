@@ -59,7 +59,7 @@ def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
         modules += [nn.Linear(width, recipe.hidden), nn.ReLU()]
     return Heavy(*modules), recipe.hidden or width
 
-# %% ../../nbs/35_method.ipynb #6ce807ed
+# %% ../../nbs/35_method.ipynb #bc6fcc5a
 Losses = dict[str, Tensor]
 SHARPNESS = 10.0  # turns a cosine into a logit
 
@@ -84,6 +84,7 @@ class Method(nn.Module):
     paired: ClassVar[bool] = False  # whether a batch shows the same things in every domain
     min_sources: ClassVar[int] = 1
     batched: ClassVar[bool] = True  # whether it trains on batches, or only has `solve`
+    solves_on: ClassVar[int] = 0  # how many training images `solve` wants, at most
     frozen_only: ClassVar[bool] = False  # whether it refuses --finetune
     aligned: ClassVar[bool] = False  # whether it needs both towers of a vision-language model
     capturable: bool = True
@@ -100,7 +101,16 @@ class Method(nn.Module):
     def build(self) -> tuple[nn.Module, nn.Module]:
         "The trunk and the projection."
         trunk, self.width = build_trunk(self.task, self.recipe)
-        return trunk, nn.Linear(self.width, self.seen.shape[1])
+        return trunk, self.projection(self.width)
+
+    def projection(self, width: int) -> nn.Linear:
+        "A linear map from `width` into the semantic space."
+        layer = nn.Linear(width, self.seen.shape[1])
+        # Training moves it only along the directions that the seen classes use. A random start
+        # would stay in all the others, as noise on every unseen class.
+        for parameter in [] if self.recipe.published else layer.parameters():
+            nn.init.zeros_(parameter)
+        return layer
 
     @classmethod
     def preset(cls, recipe: str, inputs: str) -> Preset:
@@ -207,7 +217,7 @@ def resolve(
             raise InputError(f"{name} always has {field}={fixed[field]}; choose another method")
     return method, method.recipe_type(**{**preset, **changes, **fixed})
 
-# %% ../../nbs/35_method.ipynb #61617624
+# %% ../../nbs/35_method.ipynb #fbe92564
 @dataclass(frozen=True)
 class SemanticRecipe(Recipe):
     "A recipe with a weight for the semantic loss."
@@ -224,8 +234,6 @@ class Semantic(Method):
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__(task, recipe)
         self.head = nn.Linear(self.seen.shape[1], len(self.seen))
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)  # a short run has no time to unlearn a random start
 
     @property
     def vanilla(self) -> bool:
@@ -242,7 +250,7 @@ class Semantic(Method):
         logits: Tensor = self.head(embeddings)
         return logits
 
-# %% ../../nbs/35_method.ipynb #e6dcea96
+# %% ../../nbs/35_method.ipynb #8c60f4d0
 @dataclass(frozen=True)
 class CompatibleRecipe(Recipe):
     "A recipe with a temperature for the logits."
@@ -255,13 +263,11 @@ class Compatible(Method):
 
     recipe: CompatibleRecipe
 
-    def build(self) -> tuple[nn.Module, nn.Module]:
-        trunk, projection = super().build()
-        # Cross-entropy moves the projection only within the span of the seen vectors. A random
-        # start would stay in all other directions, as noise on every unseen class.
-        for parameter in projection.parameters():
-            nn.init.zeros_(parameter)
-        return trunk, projection
+    @classmethod
+    def preset(cls, recipe: str, inputs: str) -> Preset:
+        # A backbone's wide features make one Adam step move a logit much further.
+        temperature = 1.0 if recipe == "paper" else 0.2 if inputs in ("grey", "colour") else 10.0
+        return super().preset(recipe, inputs) | dict(temperature=temperature)
 
     def place(self, vectors: Tensor) -> Tensor:
         return functional.normalize(super().place(vectors))

@@ -75,7 +75,7 @@ class Recipe:
             return torch.optim.Adamax(groups, rate, betas, weight_decay=decay)
         return torch.optim.AdamW(groups, rate, betas, weight_decay=decay, fused=True)
 
-# %% ../../nbs/33_recipes.ipynb #ef161c05
+# %% ../../nbs/33_recipes.ipynb #26dd9d10
 Preset = dict[str, Any]
 _PAPER: Preset = dict(
     epochs=200,
@@ -86,32 +86,33 @@ _PAPER: Preset = dict(
     published=True,
 )
 _FAST: Preset = dict(
-    epochs=2, min_steps=100, learning_rate=1e-2, weight_decay=0.01, shift=0.05, zoom=0.1
+    min_steps=100, batch_size=125, learning_rate=1.5e-2, momentum=0.8, weight_decay=0.01
 )
-_BEST: Preset = dict(
-    epochs=20,
-    min_steps=500,
-    batch_size=500,
-    learning_rate=6e-3,
-    weight_decay=0.1,
-    shift=0.12,
-    zoom=0.2,
-)
-_FEATURES: Preset = dict(epochs=5, min_steps=200, learning_rate=3e-3, weight_decay=0.1)
+_BEST: Preset = dict(epochs=14, batch_size=500, learning_rate=6e-3, shift=0.12)
+_FEATURES: Preset = dict(epochs=5, min_steps=200, learning_rate=3e-3, weight_decay=3, dropout=0.5)
 _FINETUNE: Preset = dict(
     batch_size=32, min_steps=20, learning_rate=1e-3, backbone_rate=0.03, shift=0.05, zoom=0.1
 )
 
 PRESETS: dict[str, dict[str, Preset]] = {
     "fast": {
-        "grey": _FAST | dict(layers="16p 32p 64p 64"),
-        "colour": _FAST | dict(layers="24s 48s 48 96s"),
+        "grey": _FAST | dict(layers="16p 32p 64p 64", epochs=3, zoom=0.2),
+        "colour": _FAST | dict(layers="16p 32p 64p 128", epochs=4, shift=0.05, zoom=0.15),
         "features": _FEATURES,
         "finetune": _FINETUNE | dict(epochs=2),
     },
     "best": {
-        "grey": _BEST | dict(layers="32 64p 64r 128p 128r 256"),
-        "colour": _BEST | dict(layers="32 64p 64r 128p 128r 256", jitter=0.3),
+        "grey": _BEST
+        | dict(layers="32 32p 64 64p 128 128p 256", min_steps=1000, weight_decay=0.1, zoom=0.3),
+        "colour": _BEST
+        | dict(
+            layers="32 64p 128 128p 256 256p 512",
+            min_steps=2000,
+            weight_decay=0.5,
+            zoom=0.35,
+            jitter=0.1,
+            erase=0.25,
+        ),
         "features": _FEATURES | dict(epochs=20, min_steps=600),
         "finetune": _FINETUNE | dict(epochs=10),
     },

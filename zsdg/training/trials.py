@@ -68,7 +68,7 @@ class Outcome:
     scores: Scores
     log: dict[str, Tensor]  # each loss at each step
 
-# %% ../../nbs/38_trials.ipynb #acfc72dd
+# %% ../../nbs/38_trials.ipynb #8b059691
 EVIDENCE = 4096  # images of each kind, at most
 
 
@@ -78,7 +78,7 @@ def _evidence(material: Material, split: Split, method: Method) -> Evidence:
     checking = random.permutation(split.validation if len(split.validation) else split.train)[
         :EVIDENCE
     ]
-    fitting = random.permutation(split.train)[: EVIDENCE * bool(frozen and len(split.validation))]
+    fitting = random.permutation(split.train)[: method.solves_on or EVIDENCE * frozen]
     rows = np.concatenate([checking, fitting])
     features = torch.cat([method.encoder[0](part) for part in material.inputs.read(rows)])
     if not features.isfinite().all():

@@ -1,0 +1,86 @@
+"""Tables from made-up records."""
+
+import pytest
+from scipy.stats import wilcoxon
+
+import zsdg
+from zsdg.experiments.plans import Job, Workbench
+from zsdg.experiments.records import make_record, store
+
+
+@pytest.fixture(scope="module")
+def bench():
+    return Workbench(subsample="2,1,1")
+
+
+@pytest.fixture
+def add(bench, tmp_path):
+    def record(method, target, seed, value, /, folder=".", **config):
+        scores = None if value is None else {"dg": value, "zsdg": value + 1, "harmonic": 1.0}
+        whole = bench.plan(Job(method, target, seed=seed)).config | config
+        store(tmp_path / folder, make_record(whole, scores, None if scores else "it broke", "none"))
+
+    return record
+
+
+def test_means_spreads_and_tests(add, tmp_path):
+    for seed, gain in enumerate([1, 3, -2, 4, 7, 6]):
+        add("agg", 45, seed, 50, folder="a")
+        add("s-agg", 45, seed, 50 + gain, folder="b/c")
+    add("agg", 45, 0, 50, folder="copy")
+    result = zsdg.report(tmp_path)
+    vanilla, semantic = result["rows"]
+    assert (vanilla["method"], vanilla["n"], vanilla["lambda"], vanilla["setting"]) == (
+        "agg",
+        6,
+        0,
+        1,
+    )
+    assert (semantic["dg"], semantic["dg_std"]) == pytest.approx((50 + 19 / 6, 3.312), abs=1e-3)
+    assert semantic["paper_dg"] > 60
+    assert result["tests"][0]["p"] == pytest.approx(wilcoxon([1, 3, -2, 4, 7, 6]).pvalue)
+    assert {path.suffix for path in (tmp_path / "report").iterdir()} == {
+        ".md",
+        ".csv",
+        ".tex",
+        ".html",
+        ".png",
+    }
+
+
+def test_gaps_show_and_one_seed_has_no_spread(add, tmp_path):
+    add("agg", 0, 0, 40)
+    add("agg", 45, 0, 80)
+    add("s-agg", 0, 0, None)
+    add("s-agg", 45, 0, 90)
+    result = zsdg.report(tmp_path)
+    assert [(row["dg"], row["n"], row["missing"]) for row in result["rows"]] == [
+        (60, 2, 0),
+        (None, 1, 1),
+    ]
+    assert "missing" in str(result) and "± 0" not in str(result)
+
+
+def test_tracks_are_never_mixed(add, tmp_path):
+    add("s-agg", 45, 0, 40)
+    add("s-agg", 45, 1, 80, track="pretrained")
+    assert {row["track"]: row["dg"] for row in zsdg.report(tmp_path)["rows"]} == {
+        "scratch": 40,
+        "pretrained": 80,
+    }
+
+
+def test_names_stay_text(add, tmp_path):
+    add("s-agg", 45, 0, 40, dataset="=1+1", target=r"<script>$\bad{a}$_&")
+    zsdg.report(tmp_path)
+    page, markdown, latex, table = (
+        (tmp_path / "report" / name).read_text()
+        for name in ("report.html", "report.md", "report.tex", "means.csv")
+    )
+    assert "<script>" not in page + markdown and "http" not in page.replace("base64", "")[:2000]
+    assert r"\bad" not in latex and "'=1+1" in table
+
+
+def test_an_empty_folder_is_refused(tmp_path):
+    with pytest.raises(zsdg.InputError, match="no records"):
+        zsdg.report(tmp_path)

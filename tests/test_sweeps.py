@@ -1,0 +1,210 @@
+"""Sweeps that are resumed, killed, changed and shared."""
+
+import itertools
+import socket
+from contextlib import suppress
+import random
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from made import COMMAND, colours, flags, scores
+
+import zsdg
+from zsdg.experiments import workers
+from zsdg.experiments.plans import Job, Workbench
+from zsdg.experiments.records import read_records
+from zsdg.training.trials import run_pack
+
+GRID = dict(methods="agg,s-agg", unseen="cyan,yellow", seeds=3)  # × 3 targets = 18 runs
+
+
+def results(folder):
+    return {path.name: scores(record["scores"]) for path, record in read_records(folder)}
+
+
+def stamps(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob("*.json")}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(clean, small, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    assert zsdg.sweep(clean, out=folder, **GRID, **small)["ran"] == 18
+    return results(folder)
+
+
+def test_a_sweeps_run_equals_the_single_run(clean, small, undisturbed):
+    single = zsdg.train(clean, target="dim", unseen="cyan,yellow", seed=2, **small)
+    assert scores(single) == next(
+        value for name, value in undisturbed.items() if name.startswith("s-agg_none_dim_2")
+    )
+
+
+def test_killing_loses_nothing_and_repeats_nothing(clean, small, undisturbed, tmp_path):
+    moments, kept = random.Random(0), {}
+    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+        process = subprocess.Popen(
+            [*COMMAND, "sweep", clean, "--out", tmp_path, *flags(GRID | small)],
+            stderr=subprocess.PIPE,
+        )
+        wait_for(lambda: len(stamps(tmp_path)) > len(kept))
+        time.sleep(moments.uniform(0, 0.15))
+        process.send_signal(stop)
+        assert b"Traceback" not in process.communicate()[1]
+        kept = stamps(tmp_path) | kept
+    summary = zsdg.sweep(clean, out=tmp_path, **GRID, **small)
+    assert summary["skipped"] == len(kept) and kept.items() <= stamps(tmp_path).items()
+    assert results(tmp_path) == undisturbed
+
+
+def test_two_sweeps_share_a_folder(clean, small, undisturbed, tmp_path):
+    processes = [
+        subprocess.Popen([*COMMAND, "sweep", clean, "--out", tmp_path, *flags(GRID | small)])
+        for _ in range(2)
+    ]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert results(tmp_path) == undisturbed
+
+
+def test_changed_options_or_data_are_never_reused(tree, small, tmp_path, capsys):
+    options = dict(out=tmp_path / "runs", targets="dark", **small)
+    zsdg.sweep(tree, **options)
+    assert zsdg.sweep(tree, **options)["ran"] == 0
+    assert (
+        zsdg.sweep(tree, **options | {"changes": small["changes"] | {"min_steps": 7}})["ran"] == 1
+    )
+    assert "min_steps (60, now 7)" in capsys.readouterr().err
+    (tree / "dim/red/p0.png").unlink()
+    assert zsdg.sweep(tree, **options)["ran"] == 1
+    assert "data digest" in capsys.readouterr().err
+    assert [row["n"] for row in zsdg.report(tmp_path / "runs")["rows"]] == [1, 1, 1]
+
+
+def test_a_failed_run_is_recorded_and_stops_no_other(clean, small, cli, tmp_path):
+    line = (
+        "sweep",
+        clean,
+        "--out",
+        tmp_path,
+        "--lambdas=1e38,1",
+        "--targets=dark",
+        *flags(small),
+        "--json",
+    )
+    status, summary, _ = cli(*line)
+    assert (status, summary["ran"], summary["failed"]) == (1, 1, 1)
+    assert [
+        "not finite" in record["error"] for _, record in read_records(tmp_path) if record["error"]
+    ] == [True]
+    assert [cli(*line)[1][key] for key in ("skipped", "failed")] == [1, 1]
+
+
+def test_a_damaged_record_is_run_again(clean, small, tmp_path):
+    zsdg.sweep(clean, out=tmp_path, targets="dark", **small)
+    before = results(tmp_path)
+    next(tmp_path.glob("*.json")).write_text('{"format": "zs')
+    assert (
+        zsdg.sweep(clean, out=tmp_path, targets="dark", **small)["ran"] == 1
+        and results(tmp_path) == before
+    )
+
+
+def test_a_dry_run_counts_the_papers_grid_and_writes_nothing(cli, tmp_path):
+    status, summary, _ = cli(
+        "sweep",
+        "--out",
+        tmp_path / "runs",
+        "--dry-run",
+        "--subsample=10,2,2",
+        "--set=layers=4s",
+        "--json",
+    )
+    assert (status, summary["runs"], summary["ran"]) == (0, 720, 0) and summary[
+        "estimated_seconds"
+    ] > 0
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_pack_is_halved_until_it_fits(small, monkeypatch):
+    def cramped(material, plans):
+        if len(plans) > 2:
+            raise MemoryError
+        return run_pack(material, plans)
+
+    bench = Workbench(colours(), backbone="small", vectors=small["vectors"], device="cpu")
+    material, plans, _ = bench.load(
+        [bench.plan(Job(target="d0", seed=seed, changes=small["changes"])) for seed in range(5)]
+    )
+    alone = [scores(run_pack(material, [plan])[0].scores) for plan in plans]
+    monkeypatch.setattr(workers, "run_pack", cramped)
+    assert [scores(record["scores"]) for record in workers.work(material, plans)] == alone
+
+
+def test_nothing_listens_without_ray(clean, small, tmp_path, monkeypatch):
+    monkeypatch.setattr("socket.socket.listen", lambda *_: pytest.fail("a port was opened"))
+    assert zsdg.sweep(clean, out=tmp_path, targets="dark", **small)["ran"] == 1
+
+
+def test_two_ray_nodes_lose_nothing_when_a_worker_is_killed(
+    clean, small, undisturbed, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback only
+    # Without this file, a head node asks cloud providers' metadata addresses where it is running.
+    (home := tmp_path / "home").mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("cluster_name: test\n")
+    monkeypatch.setenv("HOME", str(home))
+    from ray.cluster_utils import Cluster
+
+    node = dict(
+        num_cpus=1,
+        num_gpus=0,
+        node_ip_address="127.0.0.1",
+        include_dashboard=False,
+        object_store_memory=2**27,
+    )
+    cluster = Cluster(initialize_head=True, head_node_args=node)
+    try:
+        cluster.add_node(**node)
+        process = subprocess.Popen(
+            [
+                *COMMAND,
+                "sweep",
+                clean,
+                "--out",
+                tmp_path,
+                "--ray",
+                cluster.address,
+                *flags(GRID | small),
+            ]
+        )
+
+        def busy():
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if "ray::_work_remotely" in " ".join(child.cmdline()):
+                        yield child
+
+        wait_for(lambda: stamps(tmp_path))
+        wait_for(lambda: [worker.kill() for worker in itertools.islice(busy(), 1)])
+        assert process.wait(180) == 0
+    finally:
+        cluster.shutdown()
+    assert results(tmp_path) == undisturbed
+
+
+def test_a_dead_ray_address_is_refused_at_once(clean, small, tmp_path):
+    with socket.socket() as ours:  # bound, so that no other program has the port, but not listening
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(zsdg.InputError, match="no Ray cluster"):
+            zsdg.sweep(clean, out=tmp_path, ray=f"127.0.0.1:{ours.getsockname()[1]}", **small)

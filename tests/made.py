@@ -54,9 +54,16 @@ def colours(sizes=(6, 4, 5), side=8):
     domain, label, number = np.array(rows).T
     images = np.stack([pixels(table[c], 160 + 4 * (-1) ** d * d, random, side) for d, c, _ in rows])
     return Domains(
-        "colours", tuple(f"d{d}" for d in range(len(sizes))), tuple(CLASSES),
-        torch.from_numpy(images).permute(0, 3, 1, 2).contiguous(), domain, label, number > 0, number == 0, number >= 0,
-    )  # fmt: skip
+        "colours",
+        tuple(f"d{d}" for d in range(len(sizes))),
+        tuple(CLASSES),
+        torch.from_numpy(images).permute(0, 3, 1, 2).contiguous(),
+        domain,
+        label,
+        number > 0,
+        number == 0,
+        number >= 0,
+    )
 
 
 def scores(result):

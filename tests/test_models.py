@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from made import flags, in_new_process, same_weights
+from made import COMMAND, flags, in_new_process, same_weights
 
 import zsdg
 
@@ -119,7 +119,7 @@ def test_predictions_never_overwrite_an_image(model, tree):
     [("--help", "torch"), ("predict", "fastai transformers torchvision pandas gensim")],
 )
 def test_quick_commands_import_little(model, clean, command, absent):
-    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from zsdg.cli import main; sys.exit(main())"
+    code = f"import sys, atexit; atexit.register(lambda: print(*sys.modules)); {COMMAND[-1]}"
     done = subprocess.run(
         [sys.executable, "-c", code, command, model, clean / "dark/red"],
         capture_output=True,

@@ -90,9 +90,7 @@ def test_a_gensim_download_runs_none_of_its_code(server, monkeypatch, tmp_path):
         }
     ).encode()
     files |= {f"/{name}/{name}.gz": content, f"/{name}/__init__.py": b"raise SystemExit"}
-    for key, value in dict(
-        BASE_DIR=str(tmp_path), DOWNLOAD_BASE_URL=url
-    ).items():
+    for key, value in dict(BASE_DIR=str(tmp_path), DOWNLOAD_BASE_URL=url).items():
         monkeypatch.setattr(downloader, key, value)
     monkeypatch.setattr(downloader._load_info, "__defaults__", (f"{url}/list.json", "utf-8"))
     assert class_vectors(["cat"], name).vectors.tolist() == [[0, 1]]

@@ -1,12 +1,12 @@
 """Sweeps that are resumed, killed, changed and shared."""
 
 import itertools
-import socket
-from contextlib import suppress
 import random
 import signal
+import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -57,7 +57,7 @@ def test_killing_loses_nothing_and_repeats_nothing(clean, small, undisturbed, tm
             [*COMMAND, "sweep", clean, "--out", tmp_path, *flags(GRID | small)],
             stderr=subprocess.PIPE,
         )
-        wait_for(lambda: len(stamps(tmp_path)) > len(kept))
+        wait_for(lambda kept=kept: len(stamps(tmp_path)) > len(kept))
         time.sleep(moments.uniform(0, 0.15))
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate()[1]

@@ -44,7 +44,8 @@ OPTIONS = {
     "--root": _option("DIR", "where a named set is (default: the cache, else its publisher)"),
     "--method": _option(
         "M",
-        "agg, s-agg, mtae, s-mtae, fc, s-fc, socher, sle-m1, sle-m2, sle-m3, cumix, zero-shot, anchored",
+        "agg, s-agg, mtae, s-mtae, fc, s-fc, socher, sle-m1, sle-m2, sle-m3, cumix, zero-shot, "
+        "anchored",
     ),
     "--target": _option("DOMAIN", "the held-out domain: a folder's name, an angle, or none"),
     "--setting": _option("N", "a published choice of unseen classes", type=int),
@@ -90,7 +91,10 @@ OPTIONS = {
     "--parts": _option("A,B", "of training, start, scale and backbones (default: all)"),
     "--json": _option("", "print one JSON value"),
 }
-_TRAINING = "--root --unseen --backbone --finetune --vectors --alias --recipe --seed --set --subsample --develop --skip-broken --device"
+_TRAINING = (
+    "--root --unseen --backbone --finetune --vectors --alias --recipe --seed --set --subsample "
+    "--develop --skip-broken --device"
+)
 COMMANDS = {
     "train": (
         "train one model and score it",
@@ -104,7 +108,8 @@ COMMANDS = {
     ),
     "evaluate": (
         "score a saved model",
-        "model data --root --target --alias --vectors --backbone --subsample --skip-broken --device",
+        "model data --root --target --alias --vectors --backbone --subsample --skip-broken "
+        "--device",
         None,
     ),
     "check": (
@@ -114,7 +119,8 @@ COMMANDS = {
     ),
     "sweep": (
         "run a grid of runs, or finish one",
-        f"[data] --methods|--method --settings|--setting --targets|--target --seeds --lambdas|--lambda --ray --dry-run {_TRAINING}",
+        "[data] --methods|--method --settings|--setting --targets|--target --seeds "
+        f"--lambdas|--lambda --ray --dry-run {_TRAINING}",
         _option("DIR", "the folder for the records", required=True),
     ),
     "report": (
@@ -151,7 +157,7 @@ def make_parsers() -> dict[str, argparse.ArgumentParser]:
             parser.add_argument("--out", **out)
     return parsers
 
-# %% ../nbs/62_cli.ipynb #d57538bb
+# %% ../nbs/62_cli.ipynb #358541b9
 def _show_train(result: Any, options: dict[str, Any]) -> str:
     if "out" not in options:
         return str(result)
@@ -181,15 +187,22 @@ def _show_check(found: Any, options: dict[str, Any]) -> str:
     table = tabulate(rows, ["class", *found["domains"], "vector"], disable_numparse=[0])
     verdict = "ready to train" if found["ready"] else "not ready to train"
     problems = "".join(f"\n- {problem}" for problem in found["problems"])
-    return f"{table}\n\n{found['images']} images, {len(found['problems'])} problems; {verdict}{problems}"
+    return (
+        f"{table}\n\n{found['images']} images, {len(found['problems'])} problems; "
+        f"{verdict}{problems}"
+    )
 
 
 def _show_sweep(summary: Any, options: dict[str, Any]) -> str:
     if options.get("dry_run"):
         left = summary["runs"] - summary["skipped"]
-        return f"{summary['runs']} runs, {left} to do, in about {timedelta(seconds=round(summary['estimated_seconds']))}"
+        return (
+            f"{summary['runs']} runs, {left} to do, in about "
+            f"{timedelta(seconds=round(summary['estimated_seconds']))}"
+        )
     return (
-        f"ran {summary['ran']}, skipped {summary['skipped']}, failed {summary['failed']}, in {summary['seconds']:.0f} s\n"
+        f"ran {summary['ran']}, skipped {summary['skipped']}, failed {summary['failed']}, in "
+        f"{summary['seconds']:.0f} s\n"
         f"for the tables: zsdg report {shlex.quote(options['out'])}"
     )
 
@@ -221,8 +234,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with redirect_stdout(sys.stderr):  # a library's chatter must not end up in the JSON
             result = getattr(zsdg, command)(**options)
-        show = SHOW.get(command, lambda result, _: str(result))
-        print(json.dumps(result) if as_json else _printable(show(result, options)), flush=True)
+        if as_json:
+            print(json.dumps(result), flush=True)
+        else:
+            print(
+                _printable(SHOW[command](result, options) if command in SHOW else str(result)),
+                flush=True,
+            )
     except KeyboardInterrupt:
         print("zsdg: interrupted; finished runs and cached features are kept", file=sys.stderr)
         return 130
@@ -244,4 +262,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
             "zsdg: out of memory; try --subsample, or a smaller --set batch_size=N", file=sys.stderr
         )
         return 2
-    return STATUS.get(command, lambda _: 0)(result)
+    return STATUS[command](result) if command in STATUS else 0

@@ -207,5 +207,6 @@ def download(files: dict[str, str], folder: Path, timeout: float = 30) -> None:
         except (OSError, ValueError) as error:
             cause = "wrong checksum" if isinstance(error, ValueError) else type(error).__name__
             raise InputError(
-                f"could not download {url} ({cause}); put a copy in {folder}, or give its folder with --root"
+                f"could not download {url} ({cause}); put a copy in {folder}, or give its folder "
+                "with --root"
             ) from error

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torch import Tensor
-from .domains import ANGLES, Domains, rotated, subsample
-from .folders import Findings
-from .lists import read_folder
 
 from . import archives
+from .domains import ANGLES, Domains, rotated, subsample
+from .folders import Findings
 from .images import Shape, read_pixels
+from .lists import read_folder
 from ..errors import InputError, fold, listed, note, some
 from ..storage import ASSETS, cache_folder
 

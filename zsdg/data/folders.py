@@ -74,7 +74,8 @@ def layout(root: Path, places: Iterable[Place]) -> dict[Place, tuple[str, str, s
     if depth < 2 or len(wrappers) > 1:
         found = some((os.path.join(root, *place, "IMAGE") for place in plain), 3) or "no images"
         raise InputError(
-            f"expected {os.path.join(root, 'DOMAIN', 'CLASS', 'IMAGE')}, but found {found}. Give the "
+            f"expected {os.path.join(root, 'DOMAIN', 'CLASS', 'IMAGE')}, but found {found}. Give "
+            "the "
             "folder that holds the domains; a single domain needs a folder of its own too"
         )
     return {
@@ -83,7 +84,7 @@ def layout(root: Path, places: Iterable[Place]) -> dict[Place, tuple[str, str, s
         if len(levels) >= depth and levels[: depth - 2] in wrappers
     }
 
-# %% ../../nbs/12_folders.ipynb #6ded7bd7
+# %% ../../nbs/12_folders.ipynb #654206f1
 @dataclass(slots=True)
 class Entry:
     "One image file."
@@ -108,9 +109,9 @@ def _spellings(names: Iterable[str], kind: str, findings: Findings) -> dict[str,
     variants: dict[str, Counter[str]] = defaultdict(Counter)
     for name in names:
         variants[fold(name)][name] += 1
-    chosen = {}
+    chosen: dict[str, str] = {}
     for counts in variants.values():
-        best = max(counts, key=lambda name: (counts[name], name))  # noqa: B023
+        best = max(counts, key=lambda name: (counts[name], name))
         chosen |= dict.fromkeys(counts, best)
         if len(counts) > 1:
             findings.notes.append(

@@ -45,7 +45,7 @@ def read_list(path: Path, findings: Findings) -> list[list[str]]:
         )
     return paths
 
-# %% ../../nbs/13_lists.ipynb #f35aa3bd
+# %% ../../nbs/13_lists.ipynb #25d5bbc9
 LIST_NAME = re.compile(rf"(.+)_({'|'.join(USES)})(?:_kfold)?\.txt", re.IGNORECASE)
 PRECEDENCE = ("test", "train", "val")
 
@@ -53,9 +53,7 @@ PRECEDENCE = ("test", "train", "val")
 def _nearest(parts: list[str], fitting: list[Entry]) -> Entry | None:
     "The one entry whose path ends most like `parts`."
     if len(fitting) > 1:
-        shared = [
-            len(os.path.commonprefix([parts[::-1], Path(e.path).parts[::-1]])) for e in fitting
-        ]  # type: ignore[type-var]
+        shared = [sum(map(str.__eq__, parts[::-1], Path(e.path).parts[::-1])) for e in fitting]
         fitting = [e for e, n in zip(fitting, shared, strict=True) if n == max(shared)]
     return fitting[0] if len(fitting) == 1 else None
 

@@ -47,12 +47,12 @@ class Split:
             )
         return replace(self, train=train, validation=validation, test=test)
 
-# %% ../../nbs/16_splits.ipynb #6df34a2c
+# %% ../../nbs/16_splits.ipynb #3c9aef10
 def _copies(data: Domains, held_out: Mask) -> Mask:
     if isinstance(data.images, Tensor) or not held_out.any():
         return np.zeros_like(held_out)
     taken = {data.digests[row] for row in np.flatnonzero(held_out)}
-    copies = ~held_out & np.array([digest in taken for digest in data.digests])
+    copies: Mask = ~held_out & np.array([digest in taken for digest in data.digests])
     if copies.any():
         note(f"left out {copies.sum()} source images that are copies of held-out ones")
     return copies
@@ -72,7 +72,8 @@ def make_split(
     seen = np.flatnonzero(np.bincount(data.label[usable & data.train]))
     if len(seen) < 2:
         raise InputError(
-            f"training needs images of two or more classes outside the target, and has {len(seen)}; "
+            "training needs images of two or more classes outside the target, and has "
+            f"{len(seen)}; "
             "add images, or hold out less"
         )
     others = np.setdiff1d(np.arange(len(data.class_names)), seen)

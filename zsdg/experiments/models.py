@@ -153,7 +153,7 @@ def save_model(model: Model, folder: str | Path) -> None:
             if OWN_FILES.fullmatch(file.name) and file.name != manifest["weights"]:
                 file.unlink()
 
-# %% ../../nbs/50_models.ipynb #91adf4a9
+# %% ../../nbs/50_models.ipynb #ff807678
 def _assemble(folder: Path, manifest: dict[str, Any], place: str | None) -> Model:
     config, seen, unseen = manifest["config"], manifest["seen"], manifest["unseen"]
     if config["method"] not in METHODS:
@@ -176,7 +176,7 @@ def _assemble(folder: Path, manifest: dict[str, Any], place: str | None) -> Mode
     method.load_state_dict(
         {name.removeprefix("method."): tensor for name, tensor in tensors.items()}
     )
-    method.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    method.to(memory_format=torch.channels_last).eval()
     return Model(
         method,
         Calibration(reference, **manifest["calibration"]),

@@ -89,7 +89,8 @@ def read_inputs(
     faults = some(sorted(broken.values()), 20, "\n")
     if broken and (not skip_broken or len(broken) == len(rows)):
         raise InputError(
-            f"{len(broken)} images cannot be read; mend or remove them, or pass --skip-broken:\n{faults}"
+            f"{len(broken)} images cannot be read; mend or remove them, or pass "
+            f"--skip-broken:\n{faults}"
         )
     if broken:
         note(f"skipped {len(broken)} images:\n{faults}")
@@ -183,7 +184,8 @@ class Workbench:
         method, recipe = resolve(name, job.recipe, self.inputs, {**job.changes, **weight})
         if method.aligned and not self.towers:
             raise InputError(
-                f"{name} needs the image and text towers of one model; use --backbone {DEFAULT_BACKBONE} "
+                f"{name} needs the image and text towers of one model; use --backbone "
+                f"{DEFAULT_BACKBONE} "
                 "without --vectors, or another method"
             )
         if method.frozen_only and self.finetune:

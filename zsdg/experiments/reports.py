@@ -20,8 +20,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from tabulate import tabulate
-from .tables import SHOWN, Series, grouped, read_series, rows_by, twin_tests
 
+from .tables import SHOWN, Series, grouped, read_series, rows_by, twin_tests
 from ..formats import csv_text
 from ..storage import write
 
@@ -78,7 +78,7 @@ def figure_text(row: dict[str, Any], metric: str, paper: bool = True) -> str:
         + ("" if theirs is None else f" ({theirs:.1f})")
     )
 
-# %% ../../nbs/56b_reports.ipynb #6e8bb540
+# %% ../../nbs/56b_reports.ipynb #d6021adf
 def _name(row: dict[str, Any]) -> str:
     weight = f"λ={row['lambda']:g}" if row["lambda"] not in (None, 0, 1) else ""
     return " ".join(filter(None, [row["method"], weight, row["details"]]))
@@ -99,7 +99,11 @@ class Section:
     def __init__(self, series: Sequence[Series]) -> None:
         config = series[0].config
         data = config["dataset"] + f" ({config['variant']})" * bool(config["variant"])
-        self.title = f"{data}, {config['track']} track, {config['recipe']} recipe, backbone {config['backbone']}, vectors {config['vectors']}"
+        self.config = config
+        self.title = (
+            f"{data}, {config['track']} track, {config['recipe']} recipe, "
+            f"backbone {config['backbone']}, vectors {config['vectors']}"
+        )
         self.overall, self.settings, self.cells = (rows_by(series, level) for level in range(3))
         self.tests = twin_tests(series)
 
@@ -253,13 +257,18 @@ def read_sections(folder: str | Path) -> list[Section]:
         )
     ]
 
-# %% ../../nbs/56b_reports.ipynb #70606ffb
-LEGEND = "Per cent, as mean ± standard deviation over seeds, with the first paper's figure in brackets. n counts runs."
+# %% ../../nbs/56b_reports.ipynb #8ed07dc1
+LEGEND = (
+    "Per cent, as mean ± standard deviation over seeds, with the first paper's figure in "
+    "brackets. n counts runs."
+)
 PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>zsdg report</title>
-<meta name="viewport" content="width=device-width"><style>
+<meta name="viewport" content="width=device-width">
+<style>
 body {{ font: 15px system-ui, sans-serif; margin: 2em auto; max-width: 70em; padding: 0 1em }}
 table {{ border-collapse: collapse; display: block; overflow-x: auto }} img {{ max-width: 100% }}
-td, th {{ padding: .2em .8em; border-bottom: 1px solid #ddd; text-align: left; white-space: nowrap }}
+td, th {{ padding: .2em .8em; border-bottom: 1px solid #ddd; text-align: left }}
+td {{ white-space: nowrap }}
 section {{ border-top: 3px solid #333; margin-top: 2em }}
 </style><h1>zsdg report</h1><p>{legend}</p>
 {body}</html>
@@ -296,7 +305,8 @@ def report(folder: str | Path, *, out: str | Path | None = None) -> Report:
             *(table._repr_markdown_() for table in own),
             f"![Scores by method and target](plot-{number}.png)",
         ]
-        plot = f'<img alt="Scores by method and target" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+        encoded = base64.b64encode(image.getvalue()).decode()
+        plot = f'<img alt="Scores by method and target" src="data:image/png;base64,{encoded}">'
         page += [
             "<section>",
             own[0].html(),

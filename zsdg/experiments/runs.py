@@ -48,7 +48,8 @@ class Result(dict[str, Any]):
     def __str__(self) -> str:
         config, untrained = self["config"], self.get("zero_shot") or {}
         lines = [
-            f"{config['method']} on {config['dataset']} ({config['track']} track, {config['recipe']} recipe)",
+            f"{config['method']} on {config['dataset']} ({config['track']} track, "
+            f"{config['recipe']} recipe)",
             f"target: {config['target'] or 'none'}; unseen: {some(config['unseen'], 6) or 'none'}",
             "",
             *([f"{'':10} trained  zero-shot"] if untrained else []),
@@ -92,7 +93,8 @@ def train(
     (outcome,) = run_pack(material, [plan], callbacks, progress)
     if outcome.calibration.fixed:
         note(
-            "with under four seen classes or two source domains nothing can be held out, so calibration has fixed values"
+            "with under four seen classes or two source domains nothing can be held out, so "
+            "calibration has fixed values"
         )
     scores = outcome.scores | {"skipped": skipped}
     if bench.towers and not bench.finetune and plan.method is not ZeroShot:

@@ -35,7 +35,7 @@ def unrotated(data: Domains) -> Domains:
         variant=variant,
     )
 
-# %% ../../nbs/56c_studies.ipynb #ce177424
+# %% ../../nbs/56c_studies.ipynb #5ebdbdef
 class Peek(Callback):  # type: ignore[misc]
     "Scores the target during training, which no honest run may do."
 
@@ -46,7 +46,7 @@ class Peek(Callback):  # type: ignore[misc]
     def after_batch(self) -> None:
         if (self.n_iter - 1 - self.iter) % max(1, self.n_iter // 20):
             return
-        wait = torch.cuda.synchronize if self.material.device.type == "cuda" else lambda: None
+        wait = torch.get_device_module(self.material.device).synchronize
         wait()
         scores = []
         for run, plan in zip(self.runs, self.plans, strict=True):

@@ -107,7 +107,8 @@ def _missing(plans: Sequence[Plan], out: Path) -> list[Plan]:
     }
     if differences:
         note(
-            f"{out} has earlier runs that differ in {some(differences, 6)}; they are kept, not reused"
+            f"{out} has earlier runs that differ in {some(differences, 6)}; they are kept, not "
+            "reused"
         )
     return todo
 
@@ -214,7 +215,8 @@ def sweep(
 def _keep(record: Record, out: Path, skipped: int, summary: dict[str, Any]) -> None:
     if record["error"]:
         note(
-            f"{record['config']['method']} failed on target {record['config']['target']}: {record['error']}"
+            f"{record['config']['method']} failed on target {record['config']['target']}: "
+            f"{record['error']}"
         )
     else:
         record["scores"]["skipped"] = skipped

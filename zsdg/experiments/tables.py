@@ -101,14 +101,14 @@ def _order(series: Series) -> tuple[object, ...]:
         config["lambda"] or 0,
     )
 
-# %% ../../nbs/56_tables.ipynb #83c17a7a
+# %% ../../nbs/56_tables.ipynb #a6f7f533
 METRICS = ("dg", "zsdg", "harmonic")
 
 
 def summarise(
     runs: Runs, cells: Iterable[Cell], metrics: Sequence[str] = METRICS
 ) -> dict[str, Any]:
-    "The mean and `_std` of `metrics` over `cells`, with the count `n` of runs and of those `missing`."
+    "The mean and `_std` of `metrics` over `cells`, and how many runs there are or are `missing`."
     tried = [runs.get(cell, {}) for cell in cells]
     done = [{seed: scores for seed, scores in seeds.items() if scores} for seeds in tried]
     every_seed, n = set().union(*tried), sum(map(len, done))

@@ -24,7 +24,7 @@ from .models import Model
 from ..formats import read_json
 from ..storage import write
 
-# %% ../../nbs/59_tsne.ipynb #a32016c3
+# %% ../../nbs/59_tsne.ipynb #a7e815d2
 @dataclass(frozen=True)
 class Map:
     "Images and class vectors in the plane."
@@ -65,7 +65,13 @@ class Map:
                 **style,
             )
             axis.scatter(
-                *anchor, color=colours[label], marker="*", s=300, edgecolors="black", zorder=3
+                anchor[0],
+                anchor[1],
+                color=colours[label],
+                marker="*",
+                s=300,
+                edgecolors="black",
+                zorder=3,
             )
         for text in axis.legend(
             loc="center left",
@@ -96,7 +102,8 @@ def tsne(
     ).fit_transform(stacked)
     places = placed.astype(float).round(2).tolist()
     return Map(
-        f"{config['method']} on {config['dataset']}, target {config['target']} ({config['track']}, {config['recipe']})",
+        f"{config['method']} on {config['dataset']}, target {config['target']} "
+        f"({config['track']}, {config['recipe']})",
         [exam.names[c] for c in classes],
         (classes >= len(exam.model.seen)).tolist(),
         places[: len(classes)],

@@ -45,12 +45,12 @@ class ZeroShot(Method):
     def calibrate(self, evidence: Evidence) -> Calibration:
         return Calibration(self.seen[:0])
 
-# %% ../../nbs/46_anchored.ipynb #9832a540
+# %% ../../nbs/46_anchored.ipynb #cc38ceac
 Affine = tuple[Tensor, Tensor]  # a weight and a bias
 
 
 def adapt(features: Tensor, labels: Tensor, texts: Tensor, penalty: float | None) -> Affine:
-    "The map from z to z' for unit `features` (N, F) and `texts` (S, F). No `penalty` means no change."
+    "The map from z to z' for unit `features` (N, F) and `texts` (S, F); without `penalty`, none."
     identity, middle = torch.eye(features.shape[1], device=features.device), features.mean(0)
     if penalty is None:
         return identity, 0 * middle
@@ -63,8 +63,9 @@ def adapt(features: Tensor, labels: Tensor, texts: Tensor, penalty: float | None
 
     def objective() -> Tensor:
         residual.grad = None
-        loss = functional.cross_entropy(SCALE * (start + damped @ residual @ coordinates), labels)
-        (loss := loss + penalty * residual.square().sum()).backward()
+        error = functional.cross_entropy(SCALE * (start + damped @ residual @ coordinates), labels)
+        loss: Tensor = error + penalty * residual.square().sum()
+        loss.backward()
         return loss
 
     torch.optim.LBFGS([residual], max_iter=20, history_size=10, line_search_fn="strong_wolfe").step(
@@ -73,7 +74,7 @@ def adapt(features: Tensor, labels: Tensor, texts: Tensor, penalty: float | None
     weight = damping @ (identity + residual.detach() @ basis.T)
     return weight.T, -middle @ weight
 
-# %% ../../nbs/46_anchored.ipynb #40ca4cb1
+# %% ../../nbs/46_anchored.ipynb #0d01cbdd
 PENALTIES = (None, 1.0, 0.3, 0.1, 0.03, 0.003)
 
 
@@ -100,7 +101,7 @@ class Anchored(ZeroShot):
         return _Unit(), nn.Linear(self.task.shape[0], self.task.shape[0])
 
     def _rehearse(self, evidence: Evidence, gammas: Tensor) -> tuple[Tensor, Tensor]:
-        "The harmonic scores (folds, penalties × gammas), and seen-class accuracy (folds, penalties)."
+        "Harmonic scores (folds, penalties × gammas), and seen accuracy (folds, penalties)."
         whole = Fold(
             torch.arange(len(self.seen)),
             len(self.seen),

@@ -17,7 +17,7 @@ from ..training.batches import Batch
 from ..training.method import Compatible, CompatibleRecipe, Losses, register
 from ..training.recipes import Preset
 
-# %% ../../nbs/45_cumix.ipynb #448e98e9
+# %% ../../nbs/45_cumix.ipynb #ac00563e
 @dataclass(frozen=True)
 class CumixRecipe(CompatibleRecipe):
     "CuMix's settings."
@@ -40,9 +40,9 @@ def draw_partners(labels: Tensor, domains: int, crossing: Tensor) -> Tensor:
     cross, hop, place = torch.rand(3, count, device=labels.device)
     own = torch.arange(count, device=labels.device) // each
     other = own + (cross < crossing) * (1 + (hop * (domains - 1)).long())
-    return other % domains * each + (place * each).long()
+    return torch.add(other % domains * each, (place * each).long())
 
-# %% ../../nbs/45_cumix.ipynb #7a78f7f1
+# %% ../../nbs/45_cumix.ipynb #a452ce9f
 @register("cumix")
 class Cumix(Compatible):
     "Curriculum mixing of images and of features."
@@ -71,7 +71,7 @@ class Cumix(Compatible):
         return draw_partners(batch.labels, batch.domains, crossing), ratio
 
     def mixed(self, values: Tensor, rest: nn.Module, batch: Batch) -> Tensor:
-        "Cross-entropy after mixing `values` (N, ...) and passing them through the `rest` of the encoder."
+        "Cross-entropy after mixing `values` (N, ...) and passing them through `rest`."
         partner, ratio = self.draw(batch)
         blend = values[partner].lerp(values, ratio.view(-1, *[1] * (values.ndim - 1)))
         logits = self.classify(rest(blend))

@@ -28,7 +28,7 @@ from zsdg.training.method import (
 )
 from ..training.recipes import Preset, Recipe
 
-# %% ../../nbs/43_sle.ipynb #f79df259
+# %% ../../nbs/43_sle.ipynb #fab64d44
 @dataclass(frozen=True)
 class SleRecipe(CompatibleRecipe):
     "The structured latent model's settings."
@@ -56,7 +56,7 @@ class Joint(nn.Sequential):
         super().__init__(nn.Linear(inputs, width), nn.LeakyReLU(0.2), nn.Linear(width, outputs))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:  # type: ignore[override]
-        output: Tensor = super().forward(torch.cat([first, second], dim=1))
+        output: Tensor = super().forward(torch.cat([first, second], dim=1))  # type: ignore[no-untyped-call]
         return output
 
 # %% ../../nbs/43_sle.ipynb #d9bf5228

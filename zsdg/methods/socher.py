@@ -17,7 +17,7 @@ from ..training.batches import Batch
 from ..training.method import Losses, Method, register
 from ..training.recipes import Preset
 
-# %% ../../nbs/44_socher.ipynb #f28ef361
+# %% ../../nbs/44_socher.ipynb #cbcbeab6
 @register("socher")
 class Socher(Method):
     "Two layers on fixed inputs."
@@ -68,4 +68,4 @@ class Socher(Method):
             loss.backward()
             return loss
 
-        return {"semantic": torch.as_tensor(optimizers[0].step(objective))}  # type: ignore[call-overload]
+        return {"semantic": torch.as_tensor(optimizers[0].step(objective))}  # type: ignore[arg-type]

@@ -77,12 +77,12 @@ class Evidence:
             if torch.stack(roles).any(1).all():
                 yield Fold(order, seen, order.argsort()[self.labels], known, target)
 
-# %% ../../nbs/24_calibration.ipynb #80a13c7b
+# %% ../../nbs/24_calibration.ipynb #c438425c
 USUAL_SHARE = 0.35
 
 
 def ridge(inputs: Tensor, targets: Tensor, penalty: float = 0.1) -> tuple[Tensor, Tensor]:
-    "Weight (D, F) and bias from `inputs` (N, F) to `targets` (N, D); `penalty` is relative to the variance."
+    "Weight and bias from `inputs` (N, F) to `targets` (N, D). `penalty` is in mean variances."
     middle, offset = inputs.mean(0), targets.mean(0)
     x, y = inputs - middle, targets - offset
     wide = x.shape[1] > len(x)  # the same map either way; solve the smaller system

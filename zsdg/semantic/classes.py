@@ -93,7 +93,8 @@ def class_vectors(
         text for text in texts if re.fullmatch(r"(n|class[ _-]?)?\d+|[\W_]*", text, re.IGNORECASE)
     ]:
         raise InputError(
-            f"the classes {some(ids)} are identifiers, not names; give a name map with --alias FILE, "
+            f"the classes {some(ids)} are identifiers, not names; give a name map with --alias "
+            "FILE, "
             f"or one name with --alias {ids[0]}=NAME"
         )
     if table := open_words(source):

@@ -35,7 +35,10 @@ from ..storage import cache_folder, fingerprint, remembered_digest, replacing, w
 Vector = NDArray[np.float32]
 Entries = Iterable[tuple[str, Vector]]
 MAX_BYTES = 20 * 2**30
-KNOWN = "GloVe or word2vec text, word2vec or fastText .bin, gensim .kv, a .npy dictionary, or one of the first three as .gz or .zip"
+KNOWN = (
+    "GloVe or word2vec text, word2vec or fastText .bin, gensim .kv, a .npy dictionary, or one "
+    "of the first three as .gz or .zip"
+)
 
 
 def _text_entries(file: IO[bytes]) -> Iterator[tuple[str, Vector]]:
@@ -65,13 +68,13 @@ def _text_entries(file: IO[bytes]) -> Iterator[tuple[str, Vector]]:
     if header and rows < int(header[1]):
         raise ValueError(f"it ends at line {number}, with {rows} of {int(header[1])} rows")
 
-# %% ../../nbs/20_word_vectors.ipynb #f6e06ee0
+# %% ../../nbs/20_word_vectors.ipynb #b825dfd6
 FASTTEXT = (793712314).to_bytes(4, "little")
 TORCH = b"\x80\x02\x8a\x0a"
 
 
 def _sidecars(path: Path) -> list[Path]:
-    "Where gensim keeps a big array, and where the first paper's code keeps the words of its tensor."
+    "Where gensim keeps a big array, and the first paper's code the words of its tensor."
     return [
         path.with_name(f"{path.name}.vectors.npy"),
         path.with_name(f"{path.stem.removesuffix('vectors')}words.txt"),
@@ -161,7 +164,8 @@ def _reading(path: Path, member: str | None) -> Iterator[tuple[str, Vector]]:
         raise
     except Exception as error:  # five parsers, each with exceptions of its own
         raise InputError(
-            f"cannot read word vectors from {path}: {error}. Mend it or get it again; the formats are {KNOWN}"
+            f"cannot read word vectors from {path}: {error}. Mend it or get it again; the "
+            f"formats are {KNOWN}"
         ) from error
 
 

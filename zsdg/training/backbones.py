@@ -53,7 +53,8 @@ class Backbone:
             processor = AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise InputError(
-                f"{self.origin.name} has no image preprocessing that transformers can read; give an "
+                f"{self.origin.name} has no image preprocessing that transformers can read; give "
+                "an "
                 "image model, such as facebook/dinov2-small"
             ) from error
         return lambda image: processor(image, return_tensors="pt")["pixel_values"][0]

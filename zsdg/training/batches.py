@@ -71,7 +71,7 @@ class Streamed:
 
 Inputs = Resident | Streamed
 
-# %% ../../nbs/34_batches.ipynb #e12871ce
+# %% ../../nbs/34_batches.ipynb #4acd4456
 def _cycle(rows: Rows, count: int, random: np.random.Generator) -> Rows:
     "`count` of `rows`: one shuffle after another."
     repeats = np.tile(rows, (math.ceil(count / len(rows)), 1))
@@ -83,7 +83,7 @@ def _partners(anchors: Rows, candidates: Rows, key: Rows, random: np.random.Gene
     candidates = candidates[np.argsort(key[candidates], kind="stable")]
     start, stop = (
         np.searchsorted(key[candidates], key[anchors], side) for side in ("left", "right")
-    )  # type: ignore[call-overload]
+    )
     drawn = random.integers(start, np.maximum(stop, start + 1))
     return np.where(stop > start, candidates[drawn.clip(max=len(candidates) - 1)], anchors)
 

@@ -10,6 +10,7 @@ import platform
 from functools import cache
 
 import torch
+
 from ..errors import InputError
 
 # %% ../../nbs/30_devices.ipynb #aa9401b5

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from .devices import mixed_precision
 
-# %% ../../nbs/31_networks.ipynb #c8f3bef2
+# %% ../../nbs/31_networks.ipynb #390febf6
 def _convolution(inputs: int, outputs: int, kind: str = "", first: bool = False) -> nn.Sequential:
     size, stride = (4 if first else 3, 2) if kind == "s" else (3, 1)
     return nn.Sequential(
@@ -27,7 +27,7 @@ def _convolution(inputs: int, outputs: int, kind: str = "", first: bool = False)
 
 class _Residual(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        change: Tensor = super().forward(input)
+        change: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
         return input + change
 
 
@@ -75,7 +75,7 @@ def published_decoder(inputs: int, channels: int, side: int) -> list[nn.Module]:
         modules += [nn.ReLU(), nn.BatchNorm2d(widths[index])] if index else []
     return [*modules, nn.Flatten()]
 
-# %% ../../nbs/31_networks.ipynb #7228fefc
+# %% ../../nbs/31_networks.ipynb #b2671f3e
 class Heavy(nn.Sequential):
     "A stack of layers that is worth running in mixed precision."
 
@@ -85,5 +85,5 @@ class Heavy(nn.Sequential):
         if input.ndim == 4:
             input = input.contiguous(memory_format=torch.channels_last)
         with mixed_precision(input.device, self.mixed):
-            output: Tensor = super().forward(input)
+            output: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
         return output.float()

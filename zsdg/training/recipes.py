@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 
 from ..errors import InputError, choose
 
-# %% ../../nbs/33_recipes.ipynb #e70c80d0
+# %% ../../nbs/33_recipes.ipynb #21ba1f09
 @dataclass(frozen=True)
 class Recipe:
     "How to train."
@@ -44,7 +44,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, kind = getattr(self, field.name), type(field.default)
+            value, kind = getattr(self, field.name), type(getattr(type(self), field.name))
             fits = type(value) is kind or (kind is float and type(value) is int)
             if not fits or (kind in (int, float) and not 0 <= value < math.inf):
                 limit = " from 0 up" if kind in (int, float) else ""
@@ -58,11 +58,12 @@ class Recipe:
     def rates(self, steps: int) -> NDArray[np.float64]:
         "The share of the learning rate at each of `steps`."
         done = (np.arange(steps) + 0.5) / steps
-        return {
+        shares: dict[str, NDArray[np.float64]] = {
             "triangle": np.minimum(done / 0.2, (1 - done) / 0.8),
             "constant": np.ones(steps),
             "step": np.where(done < 0.75, 1.0, 0.1),
-        }[self.schedule]
+        }
+        return shares[self.schedule]
 
     def optimize(self, groups: Iterable[Tensor] | Iterable[dict[str, Any]]) -> Optimizer:
         "This recipe's optimiser over parameters, or groups of them."

@@ -37,7 +37,7 @@ class Namer:
         logits[:, : self.seen] = head + (logits[:, : self.seen].amax(1) - head.amax(1))[:, None]
         return logits
 
-# %% ../../nbs/37_scores.ipynb #ed3dc21c
+# %% ../../nbs/37_scores.ipynb #1bb79800
 Scores = dict[str, Any]
 
 
@@ -62,13 +62,17 @@ def score(logits: Iterable[Tensor], labels: Rows, names: Sequence[str], seen: in
     right = np.where(labels < seen, among_seen, among_unseen)
     apart, together = (class_accuracy(hits, labels, len(names)) for hits in (right, among_all))
     old, new_classes = _percent(together[:seen]), _percent(together[seen:])
-    both = old is not None and new_classes is not None
+    harmonic = (
+        None
+        if old is None or new_classes is None
+        else round(statistics.harmonic_mean([old, new_classes]), 2)
+    )
     return {
         "dg": _percent(apart[:seen]),
         "zsdg": _percent(apart[seen:]),
         "seen": old,
         "unseen": new_classes,
-        "harmonic": round(statistics.harmonic_mean([old, new_classes]), 2) if both else None,  # type: ignore[type-var]
+        "harmonic": harmonic,
         "dg_plain": _percent(right[labels < seen]),
         "zsdg_plain": _percent(right[labels >= seen]),
         "per_class": {name: _percent(apart[c : c + 1]) for c, name in enumerate(names)},

@@ -54,8 +54,10 @@ class Plan:
         "Refuse data that the method cannot work with."
         if len(self.split.sources) < self.method.min_sources:
             raise InputError(
-                f"{self.config.get('method', self.method.__name__)} needs {self.method.min_sources} or "
-                f"more source domains, and has only {', '.join(self.split.sources)}; add one, or use s-agg"
+                f"{self.config.get('method', self.method.__name__)} needs "
+                f"{self.method.min_sources} or "
+                f"more source domains, and has only {', '.join(self.split.sources)}; add one, or "
+                "use s-agg"
             )
 
 

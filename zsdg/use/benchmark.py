@@ -39,9 +39,13 @@ from ..training.devices import device_name, mixed_precision, pick_device
 from ..training.method import METHODS
 from ..training.trials import run_pack
 
-# %% ../../nbs/66_benchmark.ipynb #9a44d40d
+# %% ../../nbs/66_benchmark.ipynb #c13cae51
 Row = dict[str, Any]
-PEAK = "import atexit, re, sys; atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1], file=sys.stderr))"
+PEAK = """
+import atexit, sys
+peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+atexit.register(lambda: print(peak(), file=sys.stderr))
+"""
 
 
 def measure(code: str, *arguments: object, status: int = 0) -> Row:
@@ -70,7 +74,8 @@ def command(*arguments: object, status: int = 0) -> Row:
 def call(setup: str, statement: str, *arguments: object) -> Row:
     "`measure` for one `statement` of the Python interface, without the imports in `setup`."
     found = measure(
-        f"import time\n{setup}\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)",
+        f"import time\n{setup}\nstart = "
+        f"time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)",
         *arguments,
     )
     return found | {"seconds": float(found["output"].split()[-1])}
@@ -145,7 +150,7 @@ def _training(folder: Path, yardstick: Path) -> Iterator[Row]:
         scores = [run_pack(material, [plan])[0].scores for plan in plans[:gpu] + plans][gpu:]
         yield _row(f"{name}, alone, settings 1-3 at 45°", means(scores), "yardstick tuned", tuned)
 
-# %% ../../nbs/66_benchmark.ipynb #2ecd3fd8
+# %% ../../nbs/66_benchmark.ipynb #67b72520
 def _images(folder: Path, count: int, classes: int = 10) -> Path:
     "`count` PNG files in four domains."
     sample, names = read_sample(), [f"word{chr(97 + n % 26)}{n}" for n in range(classes)]
@@ -163,8 +168,10 @@ def _words(path: Path, count: int) -> Path:
     random = np.random.default_rng(0)
     with path.open("w") as file:
         for n in range(count):
-            file.write(
-                f"word{chr(97 + n % 26)}{n} {' '.join(map(str, random.standard_normal(100).round(4).tolist()))}\n"
+            print(
+                f"word{chr(97 + n % 26)}{n}",
+                *random.standard_normal(100).round(4).tolist(),
+                file=file,
             )
     return path
 
@@ -211,15 +218,19 @@ import numpy as np, torch, zsdg.methods.builtin, zsdg.training.learner
 from zsdg.training.trials import *
 from zsdg.training import trials as t
 from zsdg.storage import vector_cache
-rows = np.arange(int(sys.argv[1])); keys, use = [f"{row:032}" for row in rows], rows // 2070 % 10
+rows = np.arange(int(sys.argv[1]))
+keys, use = [f"{row:032}" for row in rows], rows // 2070 % 10
 with vector_cache(sys.argv[1]) as cache:
     for start in range(0, len(rows), 10000):
         cache.add(keys[start : start + 10000], torch.randn(10000, 768).numpy())
-data = t.Domains("made", tuple("abcdef"), tuple(f"c{n}" for n in range(345)), torch.empty(len(rows), 0), rows % 6, rows // 6 % 345, use > 0, use == 0, use >= 0)
+names, columns = tuple(f"c{n}" for n in range(345)), (rows % 6, rows // 6 % 345)
+images, flags = torch.empty(len(rows), 0), (use > 0, use == 0, use >= 0)
+data = t.Domains("made", tuple("abcdef"), names, images, *columns, *flags)
 def run():
     with vector_cache(sys.argv[1]) as cache:
         inputs = t.Resident(torch.from_numpy(cache.read(keys)), rows)
-    plan = Plan(*t.resolve("s-agg", "fast", "features", {}), t.make_split(data, "a", data.class_names[300:]))
+    split = t.make_split(data, "a", names[300:])
+    plan = Plan(*t.resolve("s-agg", "fast", "features", {}), split)
     run_pack(Material(data, inputs, torch.randn(345, 300), torch.device("cpu")), [plan])
 """
 

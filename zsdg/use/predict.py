@@ -57,8 +57,10 @@ def _candidates(model: Model, classes: Names | None) -> tuple[list[int], list[st
     unseen = [told.get(key, asked[key]) for key in sorted(asked)]
     if unseen and model.method.vanilla:
         raise InputError(
-            f"this {model.config['method']} model was trained without class vectors, so it would only guess at "
-            f"{some(unseen)}; choose from {some(model.seen)}, or train a semantic method such as s-agg"
+            f"this {model.config['method']} model was trained without class vectors, so it would "
+            "only guess at "
+            f"{some(unseen)}; choose from {some(model.seen)}, or train a semantic method such as "
+            "s-agg"
         )
     return seen, unseen
 

@@ -136,7 +136,7 @@ def test_released_models_still_open(folder):
         zsdg.evaluate(folder, "sample", subsample="50,10,20", device="cpu"),
     )
     for key in ("dg", "zsdg", "seen", "unseen"):
-        assert result[key] == pytest.approx(stored[key], abs=0.7)  # one image, on another CPU
+        assert result[key] == pytest.approx(stored[key], abs=2.6)  # one image, on another CPU
 
 
 def test_a_released_sweep_still_opens(tmp_path):

@@ -160,10 +160,9 @@ def test_two_ray_nodes_lose_nothing_when_a_worker_is_killed(
 ):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback only
-    # Without this file, a head node asks cloud providers' metadata addresses where it is running.
-    (home := tmp_path / "home").mkdir()
-    (home / "ray_bootstrap_config.yaml").write_text("cluster_name: test\n")
-    monkeypatch.setenv("HOME", str(home))
+    # Even with the dashboard and statistics off, this process would ask the cloud metadata
+    # addresses where it is, and report to Ray's makers that statistics are off.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
     from ray.cluster_utils import Cluster
 
     node = dict(

@@ -157,7 +157,7 @@ def make_parsers() -> dict[str, argparse.ArgumentParser]:
             parser.add_argument("--out", **out)
     return parsers
 
-# %% ../nbs/62_cli.ipynb #358541b9
+# %% ../nbs/62_cli.ipynb #d962dc85
 def _show_train(result: Any, options: dict[str, Any]) -> str:
     if "out" not in options:
         return str(result)
@@ -221,8 +221,13 @@ STATUS: dict[str, Callable[[Any], int]] = {
 
 
 def _printable(text: str) -> str:
-    "`text` without the control characters by which a file's name could steer a terminal."
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+    "`text` without what the terminal can't show, or what would let a file's name steer it."
+    encoding = sys.stdout.encoding or "utf-8"
+    return (
+        re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+        .encode(encoding, "replace")
+        .decode(encoding)
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -74,17 +74,20 @@ def read_npy(path: Path) -> Any:
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
 
-# %% ../nbs/04_formats.ipynb #6c56be7c
+# %% ../nbs/04_formats.ipynb #7f48e0b7
 def read_text(path: Path) -> str:
     "A UTF-8 file, with or without a byte-order mark and with any line ends."
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8"
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not text.strip():
+        raise InputError(f"{path} is empty; write it again, or remove it")
+    return text
 
 
 def read_json(path: Path) -> Any:

@@ -114,7 +114,7 @@ def rehearse(evidence: Evidence, vectors: Tensor) -> float:
         )
     return round(float(shares[harmonic.argmax()]), 3) if harmonic.any() else USUAL_SHARE
 
-# %% ../../nbs/24_calibration.ipynb #10e6dccc
+# %% ../../nbs/24_calibration.ipynb #96319313
 REFERENCE = 512
 
 
@@ -142,6 +142,7 @@ class Calibration:
                 offsets[seen:] = (
                     logits[:, seen:].topk(max(1, len(logits) // 10), dim=0).values.mean(0) / 2
                 )
-            offsets[:seen] = margins(logits - offsets, seen).quantile(self.share)
+            fewer = min(1, (FOLDS - 1) * (logits.shape[1] - seen) / seen)
+            offsets[:seen] = margins(logits - offsets, seen).quantile(self.share * fewer ** (1 / 3))
         offsets[:seen] += self.penalty
         return offsets

@@ -31,7 +31,7 @@ from ..formats import read_npy, read_text, unpickle
 from ..hub import Origin
 from ..storage import cache_folder, fingerprint, remembered_digest, replacing, write
 
-# %% ../../nbs/20_word_vectors.ipynb #dfb637f8
+# %% ../../nbs/20_word_vectors.ipynb #0ce42693
 Vector = NDArray[np.float32]
 Entries = Iterable[tuple[str, Vector]]
 MAX_BYTES = 20 * 2**30
@@ -42,7 +42,8 @@ KNOWN = (
 
 
 def _text_entries(file: IO[bytes]) -> Iterator[tuple[str, Vector]]:
-    start = list(itertools.islice(file, 20))
+    if not any(map(bytes.strip, start := list(itertools.islice(file, 20)))):
+        raise ValueError("it is empty")
     start[0] = start[0].removeprefix(b"\xef\xbb\xbf")
     header = re.fullmatch(rb"\s*(\d+)\s+(\d+)\s*", start[0])
     size = (

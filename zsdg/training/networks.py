@@ -75,7 +75,7 @@ def published_decoder(inputs: int, channels: int, side: int) -> list[nn.Module]:
         modules += [nn.ReLU(), nn.BatchNorm2d(widths[index])] if index else []
     return [*modules, nn.Flatten()]
 
-# %% ../../nbs/31_networks.ipynb #b2671f3e
+# %% ../../nbs/31_networks.ipynb #70ec2296
 class Heavy(nn.Sequential):
     "A stack of layers that is worth running in mixed precision."
 
@@ -86,4 +86,4 @@ class Heavy(nn.Sequential):
             input = input.contiguous(memory_format=torch.channels_last)
         with mixed_precision(input.device, self.mixed):
             output: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
-        return output.float()
+        return output.float() if output.dtype == torch.bfloat16 else output

@@ -6,7 +6,7 @@
 __all__ = ['DEFAULT_BACKBONE', 'choose_backbone', 'choose_vectors', 'try_inputs', 'read_inputs', 'needed_rows', 'Job',
            'Workbench']
 
-# %% ../../nbs/51_plans.ipynb #58952246
+# %% ../../nbs/51_plans.ipynb #cce4378b
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from ..data.benchmarks import Data, benchmark_of, load_data
 from ..data.domains import Domains, Rows
 from ..data.images import Images, Shape, read_pixels, take
 from ..data.splits import Split, make_split
-from ..errors import InputError, find, fold, note, some
+from ..errors import InputError, fold, note, some
 from ..formats import Aliases, Names, read_aliases, read_names
 from ..semantic.classes import ClassVectors, class_vectors
 from ..semantic.encoders import DEFAULT_ENCODER
@@ -104,7 +104,7 @@ def needed_rows(plans: Iterable[Plan]) -> Rows:
         np.bincount(np.concatenate([p for s in splits for p in (s.train, s.validation, s.test)]))
     )
 
-# %% ../../nbs/51_plans.ipynb #2c78916d
+# %% ../../nbs/51_plans.ipynb #d1084379
 @dataclass(frozen=True)
 class Job:
     "One run, in the user's words. `None` means the default."
@@ -139,10 +139,12 @@ class Workbench:
         self.device, self.finetune, self.skip_broken = pick_device(device), finetune, skip_broken
         self.data, self.missing = load_data(data, root, subsample, skip_broken)
         self.benchmark, self.aliases = benchmark_of(self.data), read_aliases(alias)
-        if self.aliases and not set(map(fold, self.aliases)) & set(
-            map(fold, self.data.class_names)
-        ):
-            find(self.aliases, self.data.class_names, "class")
+        classes = set(map(fold, self.data.class_names))
+        if strangers := [name for name in self.aliases if fold(name) not in classes]:
+            note(
+                f"the data has no class {some(strangers, 5)}; those aliases are kept only for "
+                "`predict`"
+            )
         self.backbone = choose_backbone(self.data, backbone)
         if finetune and not self.backbone:
             raise InputError("--finetune needs a pretrained --backbone; `small` is always trained")

@@ -184,7 +184,7 @@ class Method(nn.Module):
         "Logits (N, S) for the seen classes."
         return self.match(embeddings, self.seen)
 
-# %% ../../nbs/35_method.ipynb #199047e3
+# %% ../../nbs/35_method.ipynb #f1e169d3
 METHODS: dict[str, tuple[type[Method], Preset]] = {}
 M = TypeVar("M", bound=type[Method])
 
@@ -213,7 +213,7 @@ def resolve(
     preset = method.preset(choose(recipe, PRESETS, "recipe"), inputs)
     for field, value in changes.items():
         choose(field, [known.name for known in fields(method.recipe_type)], f"{name} setting")
-        if fixed.get(field, value) != value:
+        if field in fixed and fixed[field] != value:
             raise InputError(f"{name} always has {field}={fixed[field]}; choose another method")
     return method, method.recipe_type(**{**preset, **changes, **fixed})
 

@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 
 from ..errors import InputError, choose
 
-# %% ../../nbs/33_recipes.ipynb #21ba1f09
+# %% ../../nbs/33_recipes.ipynb #f9861886
 @dataclass(frozen=True)
 class Recipe:
     "How to train."
@@ -45,7 +45,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, kind = getattr(self, field.name), type(getattr(type(self), field.name))
-            fits = type(value) is kind or (kind is float and type(value) is int)
+            fits = type(value) is kind or (kind in (float, str) and type(value) is int)
             if not fits or (kind in (int, float) and not 0 <= value < math.inf):
                 limit = " from 0 up" if kind in (int, float) else ""
                 raise InputError(f"{field.name} must be a {kind.__name__}{limit}, not {value!r}")
@@ -70,7 +70,12 @@ class Recipe:
         rate, decay, betas = self.learning_rate, self.weight_decay, (self.momentum, 0.999)
         if self.optimizer == "sgd":
             return torch.optim.SGD(
-                groups, rate, self.momentum, weight_decay=decay, nesterov=True, fused=True
+                groups,
+                rate,
+                self.momentum,
+                weight_decay=decay,
+                nesterov=self.momentum > 0,
+                fused=True,
             )
         if self.optimizer == "adamax":
             return torch.optim.Adamax(groups, rate, betas, weight_decay=decay)

@@ -389,6 +389,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'zsdg.training.backbones.Tower.forward': ( 'backbones.html#tower.forward',
                                                                                     'zsdg/training/backbones.py'),
                                          'zsdg.training.backbones._compute': ('backbones.html#_compute', 'zsdg/training/backbones.py'),
+                                         'zsdg.training.backbones.batch_size': ('backbones.html#batch_size', 'zsdg/training/backbones.py'),
                                          'zsdg.training.backbones.read_features': ( 'backbones.html#read_features',
                                                                                     'zsdg/training/backbones.py')},
             'zsdg.training.batches': { 'zsdg.training.batches.Batch': ('batches.html#batch', 'zsdg/training/batches.py'),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'PEAK', 'ON_FEATURES', 'BACKBONES', 'measure', 'command', 'call', 'Timings', 'benchmark']
 
-# %% ../../nbs/66_benchmark.ipynb #f62f0de5
+# %% ../../nbs/66_benchmark.ipynb #78c1f56a
 import gzip
 import json
 import os
@@ -34,7 +34,7 @@ from ..experiments.records import make_record, read_records, record_path
 from ..experiments.reports import Table
 from ..experiments.runs import train
 from ..storage import write
-from ..training.backbones import Backbone, read_features
+from ..training.backbones import Backbone, batch_size, read_features
 from ..training.devices import device_name, mixed_precision, pick_device
 from ..training.method import METHODS
 from ..training.trials import run_pack
@@ -347,7 +347,7 @@ def _scale(folder: Path) -> Iterator[Row]:
             what.format(f"{10 * size:,}"), timed(10 * size), "a tenth of that", usual["seconds"]
         )
 
-# %% ../../nbs/66_benchmark.ipynb #864e3b81
+# %% ../../nbs/66_benchmark.ipynb #52ce7240
 BACKBONES = {
     "timm/resnet18.a1_in1k": 512,
     "timm/resnet50.a1_in1k": 256,
@@ -367,10 +367,12 @@ def _backbones(folder: Path) -> Iterator[Row]:
             ).save(path)
         backbone = Backbone(name)
         read_features(paths[:8], backbone, device)
-        pixels = torch.stack([backbone.prepare(picture(paths, n)) for n in range(32)]).to(device)
+        pixels = torch.stack(
+            [backbone.prepare(picture(paths, n)) for n in range(min(count, batch_size(device)))]
+        ).to(device)
         start = time.perf_counter()
         with mixed_precision(device):
-            for _ in range(count // 32):
+            for _ in range(count // len(pixels)):
                 backbone.frozen(pixels).cpu()
         middle = time.perf_counter()
         read_features(paths[8:], backbone, device)

@@ -7,7 +7,7 @@ format:
     toc: true
     html-math-method: mathml
     grid:
-      body-width: 900px
+      body-width: 950px
 website:
   page-navigation: true
   search: true
@@ -34,5 +34,5 @@ website:
       - section: Experiments
         contents: "5[0-6]*.ipynb"
       - section: Commands
-        contents: [60_predict.ipynb, 61_check.ipynb, 66_benchmark.ipynb]
+        contents: [60_predict.ipynb, 61_check.ipynb, 66_benchmark.ipynb, 68_site.ipynb]
 metadata-files: [nbdev.yml]

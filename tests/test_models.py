@@ -45,7 +45,7 @@ def test_a_save_that_is_cut_off_at_any_point_leaves_a_whole_model(copy, clean, s
         except KeyboardInterrupt:
             assert any(same_weights(zsdg.load_model(copy), whole) for whole in (old, new))
     assert survived > 3 and same_weights(zsdg.load_model(copy), new)
-    assert len([path for path in copy.iterdir() if path.name != ".lock"]) == 2
+    assert sorted(path.suffix for path in copy.iterdir()) == [".json", ".safetensors"]
 
 
 def test_a_full_disk_leaves_the_previous_model(copy, model, clean, small):

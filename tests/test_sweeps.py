@@ -52,7 +52,7 @@ def test_a_sweeps_run_equals_the_single_run(clean, small, undisturbed):
 
 def test_killing_loses_nothing_and_repeats_nothing(clean, small, undisturbed, tmp_path):
     moments, kept = random.Random(0), {}
-    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+    for stop in (signal.SIGKILL, signal.SIGKILL, signal.SIGINT):
         process = subprocess.Popen(
             [*COMMAND, "sweep", clean, "--out", tmp_path, *flags(GRID | small)],
             stderr=subprocess.PIPE,

@@ -562,4 +562,5 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'zsdg.use.predict': { 'zsdg.use.predict._candidates': ('predict.html#_candidates', 'zsdg/use/predict.py'),
                                   'zsdg.use.predict._table': ('predict.html#_table', 'zsdg/use/predict.py'),
                                   'zsdg.use.predict.find_images': ('predict.html#find_images', 'zsdg/use/predict.py'),
-                                  'zsdg.use.predict.predict': ('predict.html#predict', 'zsdg/use/predict.py')}}}
+                                  'zsdg.use.predict.predict': ('predict.html#predict', 'zsdg/use/predict.py')},
+            'zsdg.use.site': {'zsdg.use.site.drop_signatures': ('site.html#drop_signatures', 'zsdg/use/site.py')}}}

@@ -6,12 +6,13 @@
 __all__ = ['FORMAT', 'VERSION', 'OWN_FILES', 'Model', 'open_backbone', 'require_writable', 'save_model', 'load_model',
            'open_model']
 
-# %% ../../nbs/50_models.ipynb #3ffdb4c1
+# %% ../../nbs/50_models.ipynb #3ef9fc60
 import hashlib
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,7 @@ def open_backbone(origin: Origin, place: str | None = None) -> Backbone:
     origin.require(backbone.origin)
     return backbone
 
-# %% ../../nbs/50_models.ipynb #d8e0027d
+# %% ../../nbs/50_models.ipynb #6acae273
 FORMAT, VERSION = "zsdg-model", 1
 OWN_FILES = re.compile(r"weights-[0-9a-f]{16}\.safetensors|\.[0-9a-f]{32}\.draft")
 
@@ -152,6 +153,8 @@ def save_model(model: Model, folder: str | Path) -> None:
         for file in folder.iterdir():
             if OWN_FILES.fullmatch(file.name) and file.name != manifest["weights"]:
                 file.unlink()
+        with suppress(OSError):  # Windows can't remove a file that is open
+            (folder / ".lock").unlink()
 
 # %% ../../nbs/50_models.ipynb #ff807678
 def _assemble(folder: Path, manifest: dict[str, Any], place: str | None) -> Model:

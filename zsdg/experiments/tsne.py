@@ -24,7 +24,7 @@ from .models import Model
 from ..formats import read_json
 from ..storage import write
 
-# %% ../../nbs/59_tsne.ipynb #a7e815d2
+# %% ../../nbs/59_tsne.ipynb #45fd2441
 @dataclass(frozen=True)
 class Map:
     "Images and class vectors in the plane."
@@ -49,7 +49,7 @@ class Map:
         "Dots for seen classes, crosses for unseen ones, and a named star for each class vector."
         axis = axis or plt.subplots(figsize=(8, 5.5))[1]
         points, labels = np.array(self.points), np.array(self.labels)
-        colours = sns.color_palette("tab10" if len(self.names) <= 10 else "husl", len(self.names))
+        colours = [*sns.color_palette("tab10"), *sns.color_palette("dark")] * len(self.names)
         for label, (name, unseen, anchor) in enumerate(
             zip(self.names, self.unseen, self.anchors, strict=True)
         ):

@@ -20,7 +20,7 @@ def computed(monkeypatch, tmp_path):
     monkeypatch.setenv("ZSDG_CACHE", str(tmp_path / "cache"))
     sizes, forward = [], Tower.forward
     monkeypatch.setattr(
-        Tower, "forward", lambda self, pixels: sizes.append(len(pixels)) or forward(self, pixels)
+        Tower, "forward", lambda self, x, depth: sizes.append(len(x)) or forward(self, x, depth)
     )
     return sizes
 
@@ -42,10 +42,10 @@ def test_features_are_cached_by_content(clean, tree, towers, computed):
 def test_an_interrupted_pass_resumes(clean, towers, computed, monkeypatch):
     paths, counting = sorted(map(str, clean.glob("dim/*/*"))), Tower.forward
 
-    def interrupted(self, pixels):
+    def interrupted(*arguments):
         if len(computed) == 2:
             raise KeyboardInterrupt
-        return counting(self, pixels)
+        return counting(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Tower, "forward", interrupted)

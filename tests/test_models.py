@@ -144,3 +144,10 @@ def test_a_released_sweep_still_opens(tmp_path):
     assert [[row[key] for key in ("method", "dg", "zsdg", "n")] for row in rows] == json.loads(
         (RELEASED / "sweep-v1.json").read_text()
     )
+
+
+def test_a_released_sweep_is_resumed_and_not_run_again(tmp_path):
+    out = shutil.copytree(RELEASED / "sweep-v1", tmp_path / "runs")
+    grid = dict(methods="agg,s-agg", settings=1, targets=45, seeds=2)
+    summary = zsdg.sweep(out=out, subsample="50,10,20", changes={"layers": "8p 16p 16"}, **grid)
+    assert (summary["ran"], summary["skipped"]) == (0, 4)

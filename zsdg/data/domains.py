@@ -21,7 +21,7 @@ from torch.nn import functional
 from .images import Images, digests, take
 from ..storage import fingerprint
 
-# %% ../../nbs/11_domains.ipynb #219b0ca2
+# %% ../../nbs/11_domains.ipynb #68ef7611
 Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
@@ -56,6 +56,10 @@ class Domains:
             test=self.test[keep],
             original=None if self.original is None else self.original[keep],
         )
+
+    def variant_with(self, label: str) -> str:
+        "`variant`, with one more `label`."
+        return ", ".join(filter(None, [self.variant, label]))
 
     def counts(self) -> Rows:
         "How many images there are of each class (columns) in each domain (rows)."

@@ -17,7 +17,7 @@ from .benchmarks import benchmark_of
 from .domains import Domains, Mask, Rows
 from ..errors import InputError, find, fold, note, some
 
-# %% ../../nbs/16_splits.ipynb #b1cf471b
+# %% ../../nbs/16_splits.ipynb #5c8fd6fa
 @dataclass(frozen=True, eq=False)
 class Split:
     "The rows of a data set that one run trains, validates and is scored on."
@@ -30,6 +30,11 @@ class Split:
     validation: Rows
     test: Rows
     numbers: Rows  # for each class of the data, its place in `seen + unseen`
+
+    @property
+    def order(self) -> Rows:
+        "For each of `seen + unseen`, its number in the data."
+        return np.argsort(self.numbers)
 
     def without(self, rows: Rows, data: Domains) -> Self:
         "This split with `rows` of `data` left out."

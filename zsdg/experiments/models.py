@@ -83,7 +83,7 @@ def open_backbone(origin: Origin, place: str | None = None) -> Backbone:
     origin.require(backbone.origin)
     return backbone
 
-# %% ../../nbs/50_models.ipynb #6acae273
+# %% ../../nbs/50_models.ipynb #652e068d
 FORMAT, VERSION = "zsdg-model", 1
 OWN_FILES = re.compile(r"weights-[0-9a-f]{16}\.safetensors|\.[0-9a-f]{32}\.draft")
 
@@ -129,6 +129,7 @@ def save_model(model: Model, folder: str | Path) -> None:
     calibration = dict(vars(model.calibration))
     tensors = {f"method.{name}": tensor for name, tensor in model.method.state_dict().items()}
     tensors |= {"vectors": model.vectors, "reference": calibration.pop("reference")}
+    tensors |= {} if task.focus is None else {"focus": task.focus}
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
     )
@@ -156,7 +157,7 @@ def save_model(model: Model, folder: str | Path) -> None:
         with suppress(OSError):  # Windows can't remove a file that is open
             (folder / ".lock").unlink()
 
-# %% ../../nbs/50_models.ipynb #ff807678
+# %% ../../nbs/50_models.ipynb #fe576213
 def _assemble(folder: Path, manifest: dict[str, Any], place: str | None) -> Model:
     config, seen, unseen = manifest["config"], manifest["seen"], manifest["unseen"]
     if config["method"] not in METHODS:
@@ -173,7 +174,13 @@ def _assemble(folder: Path, manifest: dict[str, Any], place: str | None) -> Mode
     backbone = Origin(**manifest["backbone"]) if manifest["backbone"] else None
     tower = open_backbone(backbone, place).tower() if backbone and config["finetune"] else None
     kind = METHODS[config["method"]][0]
-    task = Task(tuple(manifest["shape"]), manifest["sources"], vectors[: len(seen)], tower)
+    task = Task(
+        tuple(manifest["shape"]),
+        manifest["sources"],
+        vectors[: len(seen)],
+        tower,
+        tensors.pop("focus", None),
+    )
     with torch.random.fork_rng(devices=[]):
         method = kind(task, kind.recipe_type(**config["options"]))
     method.load_state_dict(
@@ -226,5 +233,7 @@ def open_model(
     model = model if isinstance(model, Model) else load_model(model, backbone)
     model.method.to(device).eval()
     if model.backbone_origin:
-        return model, open_backbone(model.backbone_origin, backbone)
+        return model, open_backbone(model.backbone_origin, backbone).down_to(
+            model.method.recipe.depth
+        )
     return model, Shape(*model.method.task.shape)

@@ -5,13 +5,11 @@
 # %% auto #0
 __all__ = ['MEANINGS', 'Result', 'train']
 
-# %% ../../nbs/52_runs.ipynb #ac0bdf39
+# %% ../../nbs/52_runs.ipynb #9fbe5f93
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ..data.benchmarks import Data
 from ..errors import note, some
@@ -63,7 +61,7 @@ class Result(dict[str, Any]):
         )
         return "\n".join([*lines, "", f"{self['seconds']:.1f} s{calibrating}"])
 
-# %% ../../nbs/52_runs.ipynb #5d778cee
+# %% ../../nbs/52_runs.ipynb #f8906c44
 def train(
     data: Data = "sample",
     *,
@@ -106,7 +104,7 @@ def train(
         outcome.calibration,
         list(split.seen),
         list(split.unseen),
-        material.vectors[np.argsort(split.numbers)],
+        material.vectors[split.order],
         bench.vectors.origin,
         bench.backbone.origin if bench.backbone else None,
         bench.aliases,

@@ -22,11 +22,11 @@ from ..training.devices import device_name
 from ..training.learner import Callback
 from ..training.trials import Material, Plan, run_pack, score_rows
 
-# %% ../../nbs/56c_studies.ipynb #acbeec16
+# %% ../../nbs/56c_studies.ipynb #920aed35
 def unrotated(data: Domains) -> Domains:
     "The 0° images of a rotated set, as the domains `train` and `test`."
     data = data.subset(data.domain == 0)
-    variant = ", ".join(filter(None, [data.variant, "unrotated"]))
+    variant = data.variant_with("unrotated")
     return replace(
         data,
         domain_names=("train", "test"),
@@ -35,7 +35,7 @@ def unrotated(data: Domains) -> Domains:
         variant=variant,
     )
 
-# %% ../../nbs/56c_studies.ipynb #5ebdbdef
+# %% ../../nbs/56c_studies.ipynb #f704b0da
 class Peek(Callback):  # type: ignore[misc]
     "Scores the target during training, which no honest run may do."
 
@@ -84,7 +84,7 @@ def shortcuts(bench: Workbench, jobs: list[Job], out: str | Path) -> None:
                 f"last_{metric}": history[-1][metric],
                 f"peeked_{metric}": max(s[metric] for s in history),
             }
-        config = plan.config | {"variant": ", ".join(filter(None, [data.variant, "shortcuts"]))}
+        config = plan.config | {"variant": data.variant_with("shortcuts")}
         store(
             Path(out), make_record(config, outcome.scores | extra, None, device_name(bench.device))
         )

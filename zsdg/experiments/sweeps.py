@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER_METHODS', 'sweep']
 
-# %% ../../nbs/55_sweeps.ipynb #2fe1cb30
+# %% ../../nbs/55_sweeps.ipynb #0f8f1521
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from tqdm import tqdm
 from ..data.benchmarks import Data
 from ..data.domains import ranks
 from ..errors import InputError, choose, listed, note, some
-from .plans import Job, Workbench, needed_rows
+from .plans import Job, Workbench, material_key, needed_rows
 from .records import Record, flat, read_records, record_path, store
 from .workers import PACK, Cluster, work
 from ..formats import Names
@@ -86,7 +86,7 @@ def _grid(
         raise InputError("the grid is empty; give at least one method, target and seed")
     return list({fingerprint(plan.config): plan for plan in plans}.values())
 
-# %% ../../nbs/55_sweeps.ipynb #342b24f6
+# %% ../../nbs/55_sweeps.ipynb #2528d974
 def _missing(plans: Sequence[Plan], out: Path) -> list[Plan]:
     def cell(config: Mapping[str, Any]) -> str:
         return str([config[key] for key in ("method", "lambda", "unseen", "target", "seed")])
@@ -113,6 +113,10 @@ def _missing(plans: Sequence[Plan], out: Path) -> list[Plan]:
     return todo
 
 
+def _pack_size(bench: Workbench, gpu: bool) -> int:
+    return PACK if gpu and not bench.finetune else 1
+
+
 def _packs(plans: Sequence[Plan], size: int, out: Path) -> Iterator[list[Plan]]:
     "Packs of one method each, without the runs that another sweep has finished meanwhile."
     damaged = {plan for plan in plans if record_path(out, plan.config).exists()}
@@ -121,7 +125,7 @@ def _packs(plans: Sequence[Plan], size: int, out: Path) -> Iterator[list[Plan]]:
         while pack := list(itertools.islice(left, size)):
             yield pack
 
-# %% ../../nbs/55_sweeps.ipynb #b5edad67
+# %% ../../nbs/55_sweeps.ipynb #2268ff44
 def _estimate(bench: Workbench, plans: Sequence[Plan], size: int) -> float:
     def thinned(plan: Plan, start: int, steps: int) -> Plan:
         train, each = plan.split.train, plan.recipe.batch_size // len(plan.split.sources) + 1
@@ -143,14 +147,19 @@ def _estimate(bench: Workbench, plans: Sequence[Plan], size: int) -> float:
     for _, group in itertools.groupby(plans, lambda plan: plan.config["method"]):
         runs = list(group)
         material, probes, _ = bench.load([thinned(runs[0], 1, steps) for _ in runs[:size]])
-        work(material, probes[:1])
+        if error := work(material, probes[:1])[0]["error"]:
+            note(
+                f"{runs[0].config['method']} failed its trial, so the estimate leaves it out: "
+                f"{error}"
+            )
+            continue
         seconds = timed(work, material, probes)[1] / len(probes)
         for plan in runs:
             whole = count_steps(len(plan.split.train), len(plan.split.sources), plan.recipe)[0]
             total += seconds * (whole / steps if plan.method.batched else 1)
     return float(total)
 
-# %% ../../nbs/55_sweeps.ipynb #8f97296e
+# %% ../../nbs/55_sweeps.ipynb #20947a00
 def sweep(
     data: Data = "sample",
     *,
@@ -183,7 +192,7 @@ def sweep(
         "skipped": len(plans) - len(todo),
         "failed": 0,
     }
-    size = PACK if bench.device.type == "cuda" and not bench.finetune else 1
+    size = _pack_size(bench, bench.device.type == "cuda")
     if dry_run:
         summary["estimated_seconds"] = round(_estimate(bench, todo, size), 1) if todo else 0.0
     elif todo:
@@ -193,21 +202,22 @@ def sweep(
                 if ray
                 else None
             )
-            material, todo, skipped = bench.load(todo)
-            if cluster:
-                finished = cluster.work(
-                    material, _packs(todo, PACK if cluster.gpus and not bench.finetune else 1, out)
-                )
-            else:
-                finished = (work(material, pack) for pack in _packs(todo, size, out))
-            for record in tqdm(
-                itertools.chain.from_iterable(finished),
-                "sweep",
-                len(todo),
-                unit="run",
-                smoothing=0.02,
-            ):
-                _keep(record, out, skipped, summary)
+            for _, group in itertools.groupby(todo, material_key):
+                material, ready, skipped = bench.load(list(group))
+                if cluster:
+                    finished = cluster.work(
+                        material, _packs(ready, _pack_size(bench, cluster.gpus), out)
+                    )
+                else:
+                    finished = (work(material, pack) for pack in _packs(ready, size, out))
+                for record in tqdm(
+                    itertools.chain.from_iterable(finished),
+                    "sweep",
+                    len(ready),
+                    unit="run",
+                    smoothing=0.02,
+                ):
+                    _keep(record, out, skipped, summary)
         summary["skipped"] = len(plans) - summary["ran"] - summary["failed"]
     return summary | {"seconds": round(time.perf_counter() - start, 2)}
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Socher']
 
-# %% ../../nbs/44_socher.ipynb #c62be14c
+# %% ../../nbs/44_socher.ipynb #62c96d05
 from collections.abc import Hashable
 
 import torch
@@ -14,19 +14,22 @@ from torch.optim import Optimizer
 
 from ..semantic.space import semantic_loss
 from ..training.batches import Batch
-from ..training.method import Losses, Method, register
-from ..training.recipes import Preset
+from ..training.method import Losses, Method, Task, register
+from ..training.recipes import Preset, Recipe
 
-# %% ../../nbs/44_socher.ipynb #cbcbeab6
+# %% ../../nbs/44_socher.ipynb #55d0755d
 @register("socher")
 class Socher(Method):
     "Two layers on fixed inputs."
 
     frozen_only = True
 
+    def __init__(self, task: Task, recipe: Recipe) -> None:
+        super().__init__(task, recipe)
+        self.capturable = not recipe.published  # a line search reads the loss
+
     def build(self) -> tuple[nn.Module, nn.Module]:
         size, hidden = torch.Size(self.task.shape).numel(), self.recipe.hidden
-        self.capturable = not self.recipe.published  # a line search reads the loss
         trunk = nn.Sequential(
             nn.Flatten(),
             nn.BatchNorm1d(size, 1e-2, affine=False),

@@ -49,7 +49,7 @@ def _look_up(
         )
     return found
 
-# %% ../../nbs/22_class_vectors.ipynb #61562fb0
+# %% ../../nbs/22_class_vectors.ipynb #3aad55ab
 MAX_CLASSES = 50_000
 
 
@@ -60,6 +60,7 @@ class ClassVectors:
     vectors: Tensor
     origin: Origin
     how: tuple[str, ...]
+    encoded: bool  # by a text encoder, rather than looked up
 
 
 def require_distinct(names: Sequence[str], vectors: Tensor) -> None:
@@ -110,4 +111,4 @@ def class_vectors(
         vectors, origin = encode([prompt(text) for text in texts], source, revision)
         how = tuple(f'text "{prompt(text)}"' for text in texts)
     require_distinct(names, torch.from_numpy(vectors))
-    return ClassVectors(torch.from_numpy(vectors), origin, how)
+    return ClassVectors(torch.from_numpy(vectors), origin, how, not table)

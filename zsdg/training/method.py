@@ -6,7 +6,7 @@
 __all__ = ['Losses', 'SHARPNESS', 'METHODS', 'M', 'Task', 'build_trunk', 'descend', 'total', 'Method', 'register', 'resolve',
            'SemanticRecipe', 'Semantic', 'CompatibleRecipe', 'Compatible']
 
-# %% ../../nbs/35_method.ipynb #016edca1
+# %% ../../nbs/35_method.ipynb #38668e24
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeVar
@@ -20,10 +20,10 @@ from ..errors import InputError, choose
 from ..semantic.calibration import REFERENCE, USUAL_SHARE, Calibration, Evidence, rehearse
 from ..semantic.space import centre, semantic_loss, similarity
 from .batches import Batch
-from .networks import Heavy, published_network, small_network
+from .networks import Heavy, Scale, published_network, small_network
 from .recipes import PRESETS, Preset, Recipe
 
-# %% ../../nbs/35_method.ipynb #9b238f2e
+# %% ../../nbs/35_method.ipynb #b2b77680
 @dataclass(frozen=True, eq=False)
 class Task:
     "What a method's networks are built for."
@@ -32,6 +32,7 @@ class Task:
     sources: int
     seen: Tensor  # raw class vectors (S, D)
     backbone: nn.Module | None = None  # a pretrained network to fine-tune
+    focus: Tensor | None = None  # a map (D, D) that every class vector goes through
 
 
 def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
@@ -53,13 +54,15 @@ def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
                     task.backbone.eval()(torch.zeros(1, *task.shape)).shape[1],
                 )
         modules.append(nn.BatchNorm1d(width, affine=False))  # backbones differ in offset and scale
+        if recipe.nominal_width:
+            modules.append(Scale(recipe.nominal_width / width))
     if recipe.dropout:
         modules.append(nn.Dropout(recipe.dropout))
     if recipe.hidden:
         modules += [nn.Linear(width, recipe.hidden), nn.ReLU()]
     return Heavy(*modules), recipe.hidden or width
 
-# %% ../../nbs/35_method.ipynb #bc6fcc5a
+# %% ../../nbs/35_method.ipynb #9e322c78
 Losses = dict[str, Tensor]
 SHARPNESS = 10.0  # turns a cosine into a logit
 
@@ -89,12 +92,14 @@ class Method(nn.Module):
     aligned: ClassVar[bool] = False  # whether it needs both towers of a vision-language model
     capturable: bool = True
     seen: Tensor
+    focus: Tensor | None
     targets: Tensor
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
         self.register_buffer("seen", task.seen.clone(), persistent=False)
+        self.register_buffer("focus", task.focus, persistent=False)
         self.register_buffer("targets", self.place(self.seen), persistent=False)
         self.encoder = nn.Sequential(*self.build())
 
@@ -158,7 +163,9 @@ class Method(nn.Module):
                 reference, USUAL_SHARE, hubness=not self.recipe.published, fixed=True
             )
         return Calibration(
-            reference, rehearse(evidence, self.seen), hubness=not self.recipe.published
+            reference,
+            rehearse(evidence, self.focused(self.seen)),
+            hubness=not self.recipe.published,
         )
 
     # Inference
@@ -172,9 +179,17 @@ class Method(nn.Module):
         embeddings: Tensor = self.encoder(inputs)
         return embeddings
 
+    def focused(self, vectors: Tensor) -> Tensor:
+        "Raw `vectors` (C, D) under the task's map, if it has one."
+        return vectors if self.focus is None else vectors @ self.focus
+
     def place(self, vectors: Tensor) -> Tensor:
         "Where classes with these raw `vectors` (C, D) stand in the semantic space."
-        return vectors if self.recipe.published else centre(vectors, self.seen)
+        return (
+            vectors
+            if self.recipe.published
+            else centre(self.focused(vectors), self.focused(self.seen))
+        )
 
     def match(self, embeddings: Tensor, vectors: Tensor) -> Tensor:
         "Logits (N, C) for any classes, from their raw `vectors`."
@@ -250,7 +265,7 @@ class Semantic(Method):
         logits: Tensor = self.head(embeddings)
         return logits
 
-# %% ../../nbs/35_method.ipynb #8c60f4d0
+# %% ../../nbs/35_method.ipynb #f270ad8d
 @dataclass(frozen=True)
 class CompatibleRecipe(Recipe):
     "A recipe with a temperature for the logits."
@@ -266,8 +281,10 @@ class Compatible(Method):
     @classmethod
     def preset(cls, recipe: str, inputs: str) -> Preset:
         # A backbone's wide features make one Adam step move a logit much further.
-        temperature = 1.0 if recipe == "paper" else 0.2 if inputs in ("grey", "colour") else 10.0
-        return super().preset(recipe, inputs) | dict(temperature=temperature)
+        preset = super().preset(recipe, inputs)
+        wide = 2.5 if "nominal_width" in preset else 10.0
+        temperature = 1.0 if recipe == "paper" else 0.2 if inputs in ("grey", "colour") else wide
+        return preset | dict(temperature=temperature)
 
     def place(self, vectors: Tensor) -> Tensor:
         return functional.normalize(super().place(vectors))

@@ -28,7 +28,7 @@ from .method import Method, Task, resolve
 from .recipes import Recipe
 from .scores import Namer, Scores, score
 
-# %% ../../nbs/38_trials.ipynb #2d21f22c
+# %% ../../nbs/38_trials.ipynb #b022474a
 @dataclass(frozen=True, eq=False)
 class Material:
     "Data that is ready to train on."
@@ -38,6 +38,7 @@ class Material:
     vectors: Tensor  # raw (C, D), in the order of the data's classes
     device: torch.device
     tuned: Backbone | None = None  # the backbone, if it is to be fine-tuned
+    focus: Tensor | None = None  # a map (D, D) for the class vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +97,16 @@ def _evidence(material: Material, split: Split, method: Method) -> Evidence:
         features, labels, domains, ~checks if len(fitting) else checks, checks, len(split.seen)
     )
 
-# %% ../../nbs/38_trials.ipynb #b0031808
+# %% ../../nbs/38_trials.ipynb #b3cce6ce
 def _build(material: Material, plan: Plan) -> Method:
     split = plan.split
-    seen = material.vectors[np.argsort(split.numbers)[: len(split.seen)]]
+    seen = material.vectors[split.order[: len(split.seen)]]
     with torch.random.fork_rng(devices=[]):  # on the CPU, so that every device starts alike
         torch.default_generator.manual_seed(plan.seed)
         tower = material.tuned.tower() if material.tuned else None
         return plan.method(
-            Task(material.inputs.shape, len(split.sources), seen, tower), plan.recipe
+            Task(material.inputs.shape, len(split.sources), seen, tower, material.focus),
+            plan.recipe,
         )
 
 
@@ -121,9 +123,7 @@ def score_rows(
     material: Material, split: Split, method: Method, calibration: Calibration, rows: Rows
 ) -> Scores:
     "The scores of a trained method on `rows` of the data."
-    namer = Namer(
-        method, calibration, material.vectors[np.argsort(split.numbers)[len(split.seen) :]]
-    )
+    namer = Namer(method, calibration, material.vectors[split.order[len(split.seen) :]])
     logits = map(namer, material.inputs.read(rows))
     return score(
         logits, split.numbers[material.data.label[rows]], split.seen + split.unseen, len(split.seen)

@@ -27,7 +27,7 @@ def with_noise(data):
 def short(name, recipe):
     if not METHODS[name][0].batched:
         return {}
-    changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0)
+    changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0, jitter=0, sharpen=0)
     if recipe != "paper":
         return changes | {"layers": "8s 16"}
     # The published rates are meant for tens of thousands of steps.
@@ -114,3 +114,15 @@ def test_another_seed_gives_other_weights(small):
 def test_a_taken_name_is_refused():
     with pytest.raises(zsdg.InputError, match="taken"):
         zsdg.register("s-agg")(type("Mine", (zsdg.Method,), {}))
+
+
+def test_the_best_recipe_refits_the_projection_only_where_there_is_a_semantic_loss(vectors):
+    def projection(method, **changes):
+        changes = short(method, "best") | changes | {"min_steps": 300}
+        options = dict(recipe="best", changes=changes, **HELD_OUT)
+        result = zsdg.train(colours(), method=method, backbone="small", vectors=vectors, **options)
+        assert ("agreement" in result.log) == (method == "s-agg") and result["dg"] > 90
+        return result.model.method.encoder[1].weight
+
+    assert not torch.equal(projection("s-agg"), projection("s-agg", refit=0))
+    assert torch.equal(projection("agg"), projection("agg", refit=0))

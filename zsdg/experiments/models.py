@@ -157,7 +157,7 @@ def save_model(model: Model, folder: str | Path) -> None:
         with suppress(OSError):  # Windows can't remove a file that is open
             (folder / ".lock").unlink()
 
-# %% ../../nbs/50_models.ipynb #fe576213
+# %% ../../nbs/50_models.ipynb #9b554f32
 def _assemble(folder: Path, manifest: dict[str, Any], place: str | None) -> Model:
     config, seen, unseen = manifest["config"], manifest["seen"], manifest["unseen"]
     if config["method"] not in METHODS:
@@ -234,6 +234,6 @@ def open_model(
     model.method.to(device).eval()
     if model.backbone_origin:
         return model, open_backbone(model.backbone_origin, backbone).down_to(
-            model.method.recipe.depth
+            model.method.recipe.read_depth
         )
     return model, Shape(*model.method.task.shape)

@@ -53,7 +53,7 @@ def choose_vectors(
         )
     return class_vectors(data.class_names, str(name or DEFAULT_ENCODER), aliases, spellings)
 
-# %% ../../nbs/51_plans.ipynb #84eec32e
+# %% ../../nbs/51_plans.ipynb #0d5a1654
 def try_inputs(
     images: Images,
     rows: Rows,
@@ -100,7 +100,7 @@ def read_inputs(
 
 def material_key(plan: Plan) -> tuple[float, float]:
     "What runs must have in common to be loaded together."
-    return plan.recipe.depth, plan.recipe.focus
+    return plan.recipe.read_depth, plan.recipe.text_focus
 
 
 def needed_rows(plans: Iterable[Plan]) -> Rows:

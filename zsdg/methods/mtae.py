@@ -5,19 +5,18 @@
 # %% auto #0
 __all__ = ['Mtae']
 
-# %% ../../nbs/41_mtae.ipynb #77dca340
-import torch
+# %% ../../nbs/41_mtae.ipynb #f3039c35
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from ..semantic.calibration import Evidence, ridge
+from ..semantic.calibration import Evidence
 from ..training.batches import Batch
-from ..training.method import SHARPNESS, Losses, Semantic, Task, register
+from ..training.method import Losses, Semantic, Task, register
 from ..training.networks import Heavy, published_decoder
 from ..training.recipes import Preset, Recipe
 
-# %% ../../nbs/41_mtae.ipynb #41a91942
+# %% ../../nbs/41_mtae.ipynb #bd11c936
 def _drawable(inputs: Tensor) -> Tensor:
     "What the decoders have to produce for `inputs`, as (N, values)."
     if inputs.ndim == 2:
@@ -68,9 +67,5 @@ class Mtae(Semantic):
     def optimizers(self) -> list[Optimizer]:
         return [self.optimize(self.encoder, self.decoders)]
 
-    @torch.no_grad()
     def solve(self, evidence: Evidence) -> None:
-        embeddings = self.encoder[1](evidence.features[evidence.fitting])
-        wanted = SHARPNESS * functional.one_hot(evidence.labels[evidence.fitting], len(self.seen))
-        weight, bias = ridge(embeddings, wanted, penalty=1e-4)
-        self.head.load_state_dict({"weight": weight, "bias": bias})
+        self.fit_head(evidence)

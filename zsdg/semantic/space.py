@@ -18,10 +18,11 @@ def centre(vectors: Tensor, seen: Tensor) -> Tensor:
     "Raw `vectors` (C, D), centred on the raw `seen` vectors (S, D) and scaled to `NORM`."
     return NORM * functional.normalize(vectors - seen.mean(0))
 
-# %% ../../nbs/23_semantic_space.ipynb #ef9c2745
+# %% ../../nbs/23_semantic_space.ipynb #1fb34c8e
 def semantic_loss(embeddings: Tensor, labels: Tensor, class_vectors: Tensor) -> Tensor:
-    "Mean squared distance from `embeddings` (N, D) to their rows of `class_vectors` (C, D)."
-    return functional.mse_loss(embeddings, class_vectors[labels], reduction="sum") / len(labels)
+    "Mean squared distance to the `class_vectors` that `labels` (N,) pick, or (N, C) blend."
+    wanted = class_vectors[labels] if labels.ndim == 1 else labels @ class_vectors
+    return functional.mse_loss(embeddings, wanted, reduction="sum") / len(labels)
 
 # %% ../../nbs/23_semantic_space.ipynb #b74a211c
 def similarity(embeddings: Tensor, class_vectors: Tensor, euclidean: bool = False) -> Tensor:

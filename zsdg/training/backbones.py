@@ -35,7 +35,7 @@ def summarise_layers(states: tuple[Tensor, ...], depth: float) -> Tensor:
             parts.append(state.mean((2, 3)))
     return torch.cat(parts, dim=1)
 
-# %% ../../nbs/32_backbones.ipynb #4bb1c237
+# %% ../../nbs/32_backbones.ipynb #683f2bdf
 class Tower(nn.Module):
     "A pretrained model as a map from prepared pixels (N, 3, H, W) to features (N, F)."
 
@@ -54,7 +54,7 @@ class Tower(nn.Module):
                 states = self.model(pixel_values=pixels, output_hidden_states=True).hidden_states
             except ValueError as error:
                 raise InputError(
-                    f"this backbone doesn't give its layers ({error}); pass --set depth=0"
+                    f"this backbone doesn't give its layers ({error}); pass --set read_depth=0"
                 ) from error
             return summarise_layers(states, depth)
         output = (self.model.get_image_features if self.aligned else self.model)(

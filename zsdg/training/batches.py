@@ -106,7 +106,7 @@ def draw_rows(rows: Rows, domain: Rows, pair_by: Rows | None, recipe: Recipe, se
         columns = [_partners(anchors, source, pair_by, random) for source in sources]
     return np.stack([column.reshape(steps, each) for column in columns], axis=1)
 
-# %% ../../nbs/34_batches.ipynb #07772c3d
+# %% ../../nbs/34_batches.ipynb #bea347de
 def augment(images: Tensor, recipe: Recipe) -> Tensor:
     "Random variants of float `images` (N, C, H, W)."
 
@@ -117,10 +117,15 @@ def augment(images: Tensor, recipe: Recipe) -> Tensor:
         size = images.shape[axis]
         return torch.linspace(1 / size - 1, 1 - 1 / size, size, device=images.device)
 
+    if recipe.sharpen:
+        blurred = functional.avg_pool2d(images, 3, stride=1, padding=1)
+        images = torch.lerp(images, blurred, recipe.sharpen * around(-1 / 3, 2 / 3, 1, 1, 1))
     if recipe.jitter:
         gain, contrast, colour = around(1, recipe.jitter, 3, 1, 1, 1).unbind(1)
         images = torch.lerp(images.mean(1, keepdim=True), images, colour)
         images = gain * torch.lerp(images.mean((1, 2, 3), keepdim=True), images, contrast)
+    if recipe.tint:
+        images = images * around(1, recipe.tint, images.shape[1], 1, 1)
     if recipe.shift or recipe.zoom:
         grid = torch.stack(torch.meshgrid(line(3), line(2), indexing="xy"), dim=-1)
         grid = torch.addcmul(

@@ -6,7 +6,7 @@
 __all__ = ['Losses', 'SHARPNESS', 'METHODS', 'M', 'Task', 'build_trunk', 'descend', 'total', 'Method', 'register', 'resolve',
            'SemanticRecipe', 'Semantic', 'CompatibleRecipe', 'Compatible']
 
-# %% ../../nbs/35_method.ipynb #38668e24
+# %% ../../nbs/35_method.ipynb #fc827ec2
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeVar
@@ -17,13 +17,13 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from ..errors import InputError, choose
-from ..semantic.calibration import REFERENCE, USUAL_SHARE, Calibration, Evidence, rehearse
+from ..semantic.calibration import REFERENCE, USUAL_SHARE, Calibration, Evidence, rehearse, ridge
 from ..semantic.space import centre, semantic_loss, similarity
 from .batches import Batch
 from .networks import Heavy, Scale, published_network, small_network
 from .recipes import PRESETS, Preset, Recipe
 
-# %% ../../nbs/35_method.ipynb #b2b77680
+# %% ../../nbs/35_method.ipynb #c1cd23c8
 @dataclass(frozen=True, eq=False)
 class Task:
     "What a method's networks are built for."
@@ -43,7 +43,7 @@ def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
         modules, width = (
             published_network(*task.shape[:2])
             if published
-            else small_network(task.shape[0], recipe.layers)
+            else small_network(task.shape[0], recipe.layers, recipe.read_depth)
         )
     else:
         modules, width = [], task.shape[0]
@@ -62,7 +62,7 @@ def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
         modules += [nn.Linear(width, recipe.hidden), nn.ReLU()]
     return Heavy(*modules), recipe.hidden or width
 
-# %% ../../nbs/35_method.ipynb #9e322c78
+# %% ../../nbs/35_method.ipynb #82dd6b3e
 Losses = dict[str, Tensor]
 SHARPNESS = 10.0  # turns a cosine into a logit
 
@@ -87,9 +87,9 @@ class Method(nn.Module):
     paired: ClassVar[bool] = False  # whether a batch shows the same things in every domain
     min_sources: ClassVar[int] = 1
     batched: ClassVar[bool] = True  # whether it trains on batches, or only has `solve`
-    solves_on: ClassVar[int] = 0  # how many training images `solve` wants, at most
     frozen_only: ClassVar[bool] = False  # whether it refuses --finetune
     aligned: ClassVar[bool] = False  # whether it needs both towers of a vision-language model
+    solves_on: int = 0  # how many training images `solve` wants, at most
     capturable: bool = True
     seen: Tensor
     focus: Tensor | None
@@ -232,7 +232,7 @@ def resolve(
             raise InputError(f"{name} always has {field}={fixed[field]}; choose another method")
     return method, method.recipe_type(**{**preset, **changes, **fixed})
 
-# %% ../../nbs/35_method.ipynb #fbe92564
+# %% ../../nbs/35_method.ipynb #48c0d168
 @dataclass(frozen=True)
 class SemanticRecipe(Recipe):
     "A recipe with a weight for the semantic loss."
@@ -260,6 +260,14 @@ class Semantic(Method):
         return (
             {"semantic": weight * semantic_loss(embeddings, labels, self.targets)} if weight else {}
         )
+
+    @torch.no_grad()
+    def fit_head(self, evidence: Evidence) -> None:
+        "Replace the head by a least-squares classifier of the embeddings."
+        embeddings = self.encoder[1](evidence.features[evidence.fitting])
+        wanted = SHARPNESS * functional.one_hot(evidence.labels[evidence.fitting], len(self.seen))
+        weight, bias = ridge(embeddings, wanted, penalty=1e-4)
+        self.head.load_state_dict({"weight": weight, "bias": bias})
 
     def classify(self, embeddings: Tensor) -> Tensor:
         logits: Tensor = self.head(embeddings)

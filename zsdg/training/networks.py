@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['PUBLISHED_WIDTHS', 'small_network', 'published_network', 'published_decoder', 'Scale', 'Heavy']
 
-# %% ../../nbs/31_networks.ipynb #43f3be48
+# %% ../../nbs/31_networks.ipynb #d6973545
+import math
 import re
 
 import torch
@@ -14,14 +15,16 @@ from torch import Tensor, nn
 from ..errors import InputError
 from .devices import mixed_precision
 
-# %% ../../nbs/31_networks.ipynb #390febf6
-def _convolution(inputs: int, outputs: int, kind: str = "", first: bool = False) -> nn.Sequential:
+# %% ../../nbs/31_networks.ipynb #a62a6aa1
+def _convolution(
+    inputs: int, outputs: int, silu: bool, kind: str = "", first: bool = False
+) -> nn.Sequential:
     size, stride = (4 if first else 3, 2) if kind == "s" else (3, 1)
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False),
         *([nn.MaxPool2d(2, ceil_mode=True)] if kind == "p" else []),
         nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
+        nn.SiLU() if silu else nn.ReLU(inplace=True),
     )
 
 
@@ -31,19 +34,39 @@ class _Residual(nn.Sequential):
         return input + change
 
 
-def small_network(channels: int, layers: str) -> tuple[list[nn.Module], int]:
+class _Tapped(nn.Module):
+    def __init__(self, layers: list[nn.Module], taps: int) -> None:
+        super().__init__()
+        self.layers, self.taps = nn.ModuleList(layers), taps
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = [images := layer(images) for layer in self.layers]
+        read = [*(earlier.detach() for earlier in maps[-self.taps : -1]), maps[-1]]
+        return torch.cat([each.mean((2, 3)) for each in read], dim=1)
+
+
+def small_network(channels: int, layers: str, depth: float = 0.0) -> tuple[list[nn.Module], int]:
     "The modules that `layers` describes, and the width of their output."
     modules: list[nn.Module] = []
+    widths, silu = [], False
     for word in layers.split():
+        if word == "silu":
+            silu = True
+            continue
         match = re.fullmatch(r"([1-9]\d*)([spr]?)", word)
         if not match or (match[2] == "r" and int(match[1]) != channels):
             raise InputError(f"bad layer {word!r}; write layers like '32s 64p 64r 128'")
         width = int(match[1])
         if match[2] == "r":
-            modules.append(_Residual(_convolution(width, width), _convolution(width, width)))
+            modules.append(
+                _Residual(_convolution(width, width, silu), _convolution(width, width, silu))
+            )
         else:
-            modules.append(_convolution(channels, width, match[2], first=not modules))
+            modules.append(_convolution(channels, width, silu, match[2], first=not modules))
         channels = width
+        widths.append(width)
+    if taps := math.ceil(depth * len(modules)):
+        return [_Tapped(modules, taps)], sum(widths[-taps:])
     return [*modules, nn.AdaptiveAvgPool2d(1), nn.Flatten()], channels
 
 # %% ../../nbs/31_networks.ipynb #ed4f5da6

@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 
 from ..errors import InputError, choose
 
-# %% ../../nbs/33_recipes.ipynb #49665b43
+# %% ../../nbs/33_recipes.ipynb #4740f49a
 def optional() -> float:
     "A field that does nothing, and isn't stored, while it is 0."
     return field(default=0.0, metadata={"optional": True})
@@ -30,8 +30,8 @@ class Recipe:
     "How to train."
 
     layers: str = ""  # the small network; "published" is the first paper's
-    depth: float = optional()  # the share of a frozen backbone's layers to read, from the top
-    focus: float = optional()  # how strongly a text encoder's broad directions are favoured
+    read_depth: float = optional()  # the share of the network's layers to read, from the top
+    text_focus: float = optional()  # how strongly a text encoder's broad directions are favoured
     nominal_width: float = optional()  # a backbone's features are scaled by this over their number
     hidden: int = 0  # the width of one more layer before the embedding, if any
     dropout: float = 0.0
@@ -47,6 +47,8 @@ class Recipe:
     shift: float = 0.0  # augmentation: the largest shift, as a share of the side
     zoom: float = 0.0  # the largest change of scale
     jitter: float = 0.0  # the largest change of brightness, contrast and saturation
+    tint: float = optional()  # the largest change of one colour channel's gain
+    sharpen: float = optional()  # how far an image may be sharpened or, a third as far, blurred
     erase: float = 0.0  # the side of a blanked square, as a share of the image's
     published: bool = False  # raw class vectors, a mean over dimensions, Euclidean ranking
 
@@ -58,10 +60,15 @@ class Recipe:
                 limit = " from 0 up" if kind in (int, float) else ""
                 raise InputError(f"{name} must be a {kind.__name__}{limit}, not {value!r}")
             object.__setattr__(self, name, kind(value))  # 1 and 1.0 are one recipe
-        if large := [name for name in ("depth", "dropout", "momentum") if getattr(self, name) >= 1]:
-            raise InputError(f"{' and '.join(large)} must be below 1")
+        if self.dropout >= 1 or self.momentum >= 1 or self.read_depth > 1:
+            raise InputError("dropout and momentum must be below 1, and read_depth at most 1")
         choose(self.optimizer, ("adamw", "adamax", "sgd"), "optimizer")
         choose(self.schedule, ("triangle", "constant", "step"), "schedule")
+
+    @property
+    def paired(self) -> bool:
+        "Whether it needs batches that show the same things in every domain, whatever the method."
+        return False
 
     def stored(self) -> dict[str, Any]:
         "The fields that a record or a model keeps."
@@ -98,7 +105,7 @@ class Recipe:
             return torch.optim.Adamax(groups, rate, betas, weight_decay=decay)
         return torch.optim.AdamW(groups, rate, betas, weight_decay=decay, fused=True)
 
-# %% ../../nbs/33_recipes.ipynb #e925a61d
+# %% ../../nbs/33_recipes.ipynb #8d8836cb
 Preset = dict[str, Any]
 _PAPER: Preset = dict(
     epochs=200,
@@ -111,7 +118,15 @@ _PAPER: Preset = dict(
 _FAST: Preset = dict(
     min_steps=100, batch_size=125, learning_rate=1.5e-2, momentum=0.8, weight_decay=0.01
 )
-_BEST: Preset = dict(epochs=14, batch_size=500, learning_rate=6e-3, shift=0.12)
+_BEST: Preset = dict(
+    epochs=14,
+    batch_size=500,
+    learning_rate=6e-3,
+    weight_decay=1,
+    shift=0.12,
+    jitter=0.35,
+    sharpen=1.5,
+)
 _FEATURES: Preset = dict(epochs=5, min_steps=200, learning_rate=3e-3, weight_decay=3, dropout=0.5)
 _FINETUNE: Preset = dict(
     batch_size=32, min_steps=20, learning_rate=1e-3, backbone_rate=0.03, shift=0.05, zoom=0.1
@@ -125,18 +140,16 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "finetune": _FINETUNE | dict(epochs=2),
     },
     "best": {
-        "grey": _BEST
-        | dict(layers="32 32p 64 64p 128 128p 256", min_steps=1000, weight_decay=0.1, zoom=0.3),
+        "grey": _BEST | dict(layers="silu 32 64p 128 128p 256 256p 256", min_steps=1000, zoom=0.3),
         "colour": _BEST
         | dict(
-            layers="32 64p 128 128p 256 256p 512",
+            layers="silu 32 64p 128 128p 256 256p 512",
             min_steps=2000,
-            weight_decay=0.5,
             zoom=0.35,
-            jitter=0.1,
+            tint=0.1,
             erase=0.25,
         ),
-        "features": _FEATURES | dict(depth=0.3, focus=1.0, nominal_width=96),
+        "features": _FEATURES | dict(read_depth=0.3, text_focus=1.0, nominal_width=96),
         "finetune": _FINETUNE | dict(epochs=10),
     },
     "paper": {

@@ -97,7 +97,7 @@ def _evidence(material: Material, split: Split, method: Method) -> Evidence:
         features, labels, domains, ~checks if len(fitting) else checks, checks, len(split.seen)
     )
 
-# %% ../../nbs/38_trials.ipynb #b3cce6ce
+# %% ../../nbs/38_trials.ipynb #c08a088e
 def _build(material: Material, plan: Plan) -> Method:
     split = plan.split
     seen = material.vectors[split.order[: len(split.seen)]]
@@ -112,9 +112,8 @@ def _build(material: Material, plan: Plan) -> Method:
 
 def _batches(material: Material, plan: Plan) -> Batches:
     data = material.data
-    pair_by = (
-        (data.label if data.original is None else data.original) if plan.method.paired else None
-    )
+    paired = plan.method.paired or plan.recipe.paired
+    pair_by = (data.label if data.original is None else data.original) if paired else None
     rows = draw_rows(plan.split.train, data.domain, pair_by, plan.recipe, plan.seed)
     return Batches(material.inputs, plan.split.numbers[data.label], rows, plan.recipe)
 

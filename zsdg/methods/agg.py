@@ -17,7 +17,7 @@ from ..training.batches import Batch
 from ..training.method import Losses, Semantic, SemanticRecipe, Task, register
 from ..training.recipes import Preset, Recipe, optional
 
-# %% ../../nbs/40_agg.ipynb #415190be
+# %% ../../nbs/40_agg.ipynb #9cba03b5
 @dataclass(frozen=True)
 class AggRecipe(SemanticRecipe):
     "A recipe with the additions of `best`."
@@ -32,8 +32,8 @@ class AggRecipe(SemanticRecipe):
 
 
 ADDITIONS: dict[str, Preset] = {
-    "grey": dict(agreement=2, read_depth=1, refit=10),
-    "colour": dict(agreement=2, read_depth=1, refit=3, mixing=0.7),
+    "grey": dict(agreement=2, read_depth=1, refit=3),
+    "colour": dict(read_depth=1, refit=1, mixing=0.5),
 }
 
 

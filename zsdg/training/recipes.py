@@ -105,7 +105,7 @@ class Recipe:
             return torch.optim.Adamax(groups, rate, betas, weight_decay=decay)
         return torch.optim.AdamW(groups, rate, betas, weight_decay=decay, fused=True)
 
-# %% ../../nbs/33_recipes.ipynb #8d8836cb
+# %% ../../nbs/33_recipes.ipynb #c5bde413
 Preset = dict[str, Any]
 _PAPER: Preset = dict(
     epochs=200,
@@ -118,15 +118,7 @@ _PAPER: Preset = dict(
 _FAST: Preset = dict(
     min_steps=100, batch_size=125, learning_rate=1.5e-2, momentum=0.8, weight_decay=0.01
 )
-_BEST: Preset = dict(
-    epochs=14,
-    batch_size=500,
-    learning_rate=6e-3,
-    weight_decay=1,
-    shift=0.12,
-    jitter=0.35,
-    sharpen=1.5,
-)
+_BEST: Preset = dict(epochs=14, batch_size=500, learning_rate=6e-3, shift=0.12, sharpen=1.5)
 _FEATURES: Preset = dict(epochs=5, min_steps=200, learning_rate=3e-3, weight_decay=3, dropout=0.5)
 _FINETUNE: Preset = dict(
     batch_size=32, min_steps=20, learning_rate=1e-3, backbone_rate=0.03, shift=0.05, zoom=0.1
@@ -140,12 +132,22 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "finetune": _FINETUNE | dict(epochs=2),
     },
     "best": {
-        "grey": _BEST | dict(layers="silu 32 64p 128 128p 256 256p 256", min_steps=1000, zoom=0.3),
+        "grey": _BEST
+        | dict(
+            layers="silu 32 64p 128 128p 256 256p 256",
+            min_steps=1000,
+            weight_decay=1,
+            zoom=0.3,
+            jitter=0.35,
+        ),
         "colour": _BEST
         | dict(
             layers="silu 32 64p 128 128p 256 256p 512",
-            min_steps=2000,
+            epochs=7,
+            min_steps=1400,
+            weight_decay=0.3,
             zoom=0.35,
+            jitter=0.3,
             tint=0.1,
             erase=0.25,
         ),

@@ -110,7 +110,7 @@ def needed_rows(plans: Iterable[Plan]) -> Rows:
         np.bincount(np.concatenate([p for s in splits for p in (s.train, s.validation, s.test)]))
     )
 
-# %% ../../nbs/51_plans.ipynb #d1d787cc
+# %% ../../nbs/51_plans.ipynb #3e5ab633
 @dataclass(frozen=True)
 class Job:
     "One run, in the user's words. `None` means the default."
@@ -189,7 +189,10 @@ class Workbench:
         "The run that `job` describes."
         name = job.method or self.default_method
         weight = {} if job.lambda_ is None else {"semantic_weight": job.lambda_}
-        method, recipe = resolve(name, job.recipe, self.inputs, {**job.changes, **weight})
+        split, setting = self.split(job)
+        method, recipe = resolve(
+            name, job.recipe, self.inputs, {**job.changes, **weight}, len(split.seen)
+        )
         if method.aligned and not self.towers:
             raise InputError(
                 f"{name} needs the image and text towers of one model; use --backbone "
@@ -200,7 +203,6 @@ class Workbench:
             raise InputError(f"{name} works on frozen features; leave out --finetune, or use s-agg")
         if not 0 <= job.seed < 2**31:
             raise InputError(f"the seed must be from 0 to {2**31 - 1}, not {job.seed}")
-        split, setting = self.split(job)
         backbone = self.backbone.origin if self.backbone else None
         config = {
             "dataset": self.data.name,

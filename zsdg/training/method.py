@@ -6,7 +6,7 @@
 __all__ = ['Losses', 'SHARPNESS', 'METHODS', 'M', 'Task', 'build_trunk', 'descend', 'total', 'Method', 'register', 'resolve',
            'SemanticRecipe', 'Semantic', 'CompatibleRecipe', 'Compatible']
 
-# %% ../../nbs/35_method.ipynb #fc827ec2
+# %% ../../nbs/35_method.ipynb #da996b26
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeVar
@@ -21,9 +21,9 @@ from ..semantic.calibration import REFERENCE, USUAL_SHARE, Calibration, Evidence
 from ..semantic.space import centre, semantic_loss, similarity
 from .batches import Batch
 from .networks import Heavy, Scale, published_network, small_network
-from .recipes import PRESETS, Preset, Recipe
+from .recipes import FEW_CLASSES, MANY_CLASSES, PRESETS, Preset, Recipe
 
-# %% ../../nbs/35_method.ipynb #c1cd23c8
+# %% ../../nbs/35_method.ipynb #bcd6ead6
 @dataclass(frozen=True, eq=False)
 class Task:
     "What a method's networks are built for."
@@ -54,8 +54,8 @@ def build_trunk(task: Task, recipe: Recipe) -> tuple[nn.Module, int]:
                     task.backbone.eval()(torch.zeros(1, *task.shape)).shape[1],
                 )
         modules.append(nn.BatchNorm1d(width, affine=False))  # backbones differ in offset and scale
-        if recipe.nominal_width:
-            modules.append(Scale(recipe.nominal_width / width))
+    if recipe.nominal_width:
+        modules.append(Scale(recipe.nominal_width / width))
     if recipe.dropout:
         modules.append(nn.Dropout(recipe.dropout))
     if recipe.hidden:
@@ -199,7 +199,7 @@ class Method(nn.Module):
         "Logits (N, S) for the seen classes."
         return self.match(embeddings, self.seen)
 
-# %% ../../nbs/35_method.ipynb #f1e169d3
+# %% ../../nbs/35_method.ipynb #9627c2d3
 METHODS: dict[str, tuple[type[Method], Preset]] = {}
 M = TypeVar("M", bound=type[Method])
 
@@ -221,11 +221,13 @@ def register(name: str, **fixed: Any) -> Callable[[M], M]:
 
 
 def resolve(
-    name: str, recipe: str, inputs: str, changes: Mapping[str, Any]
+    name: str, recipe: str, inputs: str, changes: Mapping[str, Any], classes: int = 0
 ) -> tuple[type[Method], Recipe]:
-    "The class of the method `name`, and its recipe with `changes`."
+    "The class of the method `name`, and its recipe for so many seen `classes`, with `changes`."
     method, fixed = METHODS[choose(name, METHODS, "method")]
     preset = method.preset(choose(recipe, PRESETS, "recipe"), inputs)
+    if classes > FEW_CLASSES and preset.get("read_depth"):
+        preset = MANY_CLASSES | preset
     for field, value in changes.items():
         choose(field, [known.name for known in fields(method.recipe_type)], f"{name} setting")
         if field in fixed and fixed[field] != value:

@@ -29,7 +29,7 @@ def short(name, recipe):
         return {}
     changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0, jitter=0, sharpen=0)
     if recipe != "paper":
-        return changes | {"layers": "8s 16"}
+        return changes | {"layers": "8s 16", "min_steps": 100 if recipe == "best" else 40}
     # The published rates are meant for tens of thousands of steps.
     quicker = {} if name == "socher" else {"learning_rate": 0.03 if name == "cumix" else 3e-4}
     return changes | quicker | {"min_steps": 12}
@@ -118,7 +118,7 @@ def test_a_taken_name_is_refused():
 
 def test_the_best_recipe_refits_the_projection_only_where_there_is_a_semantic_loss(vectors):
     def projection(method, **changes):
-        changes = short(method, "best") | changes | {"min_steps": 300}
+        changes = short(method, "best") | changes | {"min_steps": 300, "agreement": 2}
         options = dict(recipe="best", changes=changes, **HELD_OUT)
         result = zsdg.train(colours(), method=method, backbone="small", vectors=vectors, **options)
         assert ("agreement" in result.log) == (method == "s-agg") and result["dg"] > 90

@@ -27,7 +27,7 @@ def with_noise(data):
 def short(name, recipe):
     if not METHODS[name][0].batched:
         return {}
-    changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0, jitter=0, sharpen=0)
+    changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0)
     if recipe != "paper":
         return changes | {"layers": "8s 16", "min_steps": 100 if recipe == "best" else 40}
     # The published rates are meant for tens of thousands of steps.

@@ -98,3 +98,11 @@ def test_a_timm_model_gives_timms_own_features(clean, tmp_path):
     assert torch.allclose(
         features.float(), network(prepare(open_image(path))[None]), atol=0.05, rtol=0.05
     )
+
+
+def test_a_dry_run_builds_its_backbone_once(clean, towers, computed, monkeypatch, tmp_path):
+    built, tower = [], Backbone.tower
+    monkeypatch.setattr(Backbone, "tower", lambda self: built.append(1) or tower(self))
+    options = dict(methods="s-agg", changes={"batch_size": 4}, device="cpu")
+    zsdg.sweep(clean, backbone=towers, out=tmp_path, dry_run=True, **options)
+    assert len(computed) > 1 and len(built) == 1

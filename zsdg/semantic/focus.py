@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['stretch', 'everyday_things', 'focus_map']
 
-# %% ../../nbs/23b_focus.ipynb #a48a24d0
+# %% ../../nbs/23b_focus.ipynb #960d0be1
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -19,7 +21,7 @@ def stretch(things: Tensor, power: float) -> Tensor:
     metric: Tensor = directions.T * (spreads / spreads[0]) ** power @ directions
     return metric
 
-# %% ../../nbs/23b_focus.ipynb #6e94aafa
+# %% ../../nbs/23b_focus.ipynb #8e96f1f8
 def everyday_things() -> list[str]:
     "The first name of each class of ImageNet."
     from timm.data.imagenet_info import ImageNetInfo
@@ -28,6 +30,7 @@ def everyday_things() -> list[str]:
     return [info.index_to_description(index).split(",")[0] for index in range(1000)]
 
 
+@cache
 def focus_map(encoder: Origin, power: float) -> Tensor:
     "The map (D, D) for the class vectors of `encoder`."
     vectors, _ = encode(

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['summarise_layers', 'Tower', 'Backbone', 'batch_size', 'read_features']
 
-# %% ../../nbs/32_backbones.ipynb #2e5d6c6b
+# %% ../../nbs/32_backbones.ipynb #99be354d
 import math
-from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -63,7 +62,7 @@ class Tower(nn.Module):
         features: Tensor = output.pooler_output if self.pooled else output.last_hidden_state[:, 0]
         return features.flatten(1)
 
-# %% ../../nbs/32_backbones.ipynb #f100ce14
+# %% ../../nbs/32_backbones.ipynb #a59deb9d
 class Backbone:
     "A pretrained image model. Its weights load only when some image needs them."
 
@@ -72,10 +71,9 @@ class Backbone:
         self.depth = 0.0
 
     def down_to(self, depth: float) -> Self:
-        "This backbone, with its features read from the last share `depth` of its layers."
-        other = copy(self)
-        other.depth = 0.0 if self.origin.aligned else depth
-        return other
+        "From now on, read features from the last share `depth` of the layers."
+        self.depth = 0.0 if self.origin.aligned else depth
+        return self
 
     @cached_property
     def prepare(self) -> Prepare:

@@ -5,9 +5,10 @@ format:
     theme: default
     css: styles.css
     toc: true
+    from: markdown-smart # keeps the two hyphens of an option
     html-math-method: mathml
     grid:
-      body-width: 950px
+      body-width: 900px
 website:
   page-navigation: true
   search: true
@@ -17,22 +18,31 @@ website:
     contents:
       - text: Home
         href: index.ipynb
-      - section: Use
-        contents: [64_own_images.ipynb, 65_own_method.ipynb, 62b_inputs.ipynb, 62_cli.ipynb, 63_package.ipynb, 47_methods.ipynb]
+      - auto: "0*.ipynb"
+      - section: Guides
+        contents: "guides/*.ipynb"
       - section: Results
-        contents: [57_results.ipynb, 57b_tables_by_target.ipynb, 58_ablations.ipynb, 59_tsne.ipynb, 67_speed.ipynb]
-      - section: Groundwork
-        contents: "0*.ipynb"
-      - section: Domain construction
-        contents: "1*.ipynb"
-      - section: Semantic space
-        contents: "2*.ipynb"
-      - section: Training
-        contents: "3*.ipynb"
-      - section: Methods
-        contents: "4[0-6]*.ipynb"
-      - section: Experiments
-        contents: "5[0-6]*.ipynb"
-      - section: Commands
-        contents: [60_predict.ipynb, 61_check.ipynb, 66_benchmark.ipynb, 68_site.ipynb]
-metadata-files: [nbdev.yml]
+        contents: "results/*.ipynb"
+      - section: Reference
+        contents: "reference/*.ipynb"
+      - section: Library
+        contents:
+          - section: Groundwork
+            contents: "library/base/*.ipynb"
+          - section: Data
+            contents: "library/data/*.ipynb"
+          - section: Class vectors
+            contents: "library/semantic/*.ipynb"
+          - section: Networks
+            contents: "library/networks/*.ipynb"
+          - section: Methods
+            contents: "library/methods/*.ipynb"
+          - section: The model
+            contents: "library/model/*.ipynb"
+          - section: Training
+            contents: "library/training/*.ipynb"
+          - section: Experiments
+            contents: "library/experiments/*.ipynb"
+          - section: Entry points
+            contents: "library/cli/*.ipynb"
+metadata-files: [nbdev.yml, repository.yml]

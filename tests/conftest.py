@@ -8,6 +8,7 @@ from made import CLASSES, QUICK, write_tree, write_vectors
 
 import zsdg
 from zsdg.cli import main
+from zsdg.semantic.classes import EVERYDAY
 
 # The test processes run side by side, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -73,13 +74,14 @@ def towers(tmp_path_factory):
     )
 
     folder = tmp_path_factory.mktemp("towers") / "tiny-siglip"
-    words = ["[PAD]", "[UNK]", "a", "photo", "of", *CLASSES]
+    words = ["[PAD]", "[UNK]", "a", "photo", "of", "an", "image", ".", *CLASSES]
+    words += [*EVERYDAY, "black", "dark"]
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]").save_pretrained(folder)
     size = dict(hidden_size=16, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2)
     text = dict(
-        vocab_size=len(words), max_position_embeddings=5, bos_token_id=None, eos_token_id=None
+        vocab_size=len(words), max_position_embeddings=10, bos_token_id=None, eos_token_id=None
     )
     torch.manual_seed(0)
     config = SiglipConfig(

@@ -66,6 +66,15 @@ def colours(sizes=(6, 4, 5), side=8):
     )
 
 
+def put(folder, colour, count, random, suffix="png"):
+    """`count` new images of the class `colour` in `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{colour}{random.integers(10**9)}.{suffix}" for _ in range(count)]
+    for path in paths:
+        Image.fromarray(pixels(CLASSES[colour], 160, random)).save(path)
+    return paths
+
+
 def scores(result):
     return {key: result[key] for key in SCORES}
 

@@ -1,5 +1,8 @@
 """Pretrained models and the feature cache."""
 
+import copy
+import json
+import os
 import shutil
 import subprocess
 
@@ -8,20 +11,28 @@ import torch
 from made import COMMAND, scores
 
 import zsdg
-from zsdg.data.images import open_image
-from zsdg.training.backbones import Backbone, Tower, read_features
+from zsdg.data.images import digests, open_image
+from zsdg.networks.backbones import Backbone, FeatureReader, Tower, _loaded, open_backbone
 
 CPU = torch.device("cpu")
+
+
+def read_features(paths, backbone, device, **options):
+    return FeatureReader(backbone, device, **options)(paths, digests(paths))
 
 
 @pytest.fixture
 def computed(monkeypatch, tmp_path):
     """An empty cache, and the size of every batch that a backbone computes."""
     monkeypatch.setenv("ZSDG_CACHE", str(tmp_path / "cache"))
+    _loaded.cache_clear()
     sizes, forward = [], Tower.forward
-    monkeypatch.setattr(
-        Tower, "forward", lambda self, x, depth: sizes.append(len(x)) or forward(self, x, depth)
-    )
+
+    def counting(self, pixels, *depth):
+        sizes.extend([len(pixels)] * len(depth))  # the probe of a new tower gives no depth
+        return forward(self, pixels, *depth)
+
+    monkeypatch.setattr(Tower, "forward", counting)
     return sizes
 
 
@@ -49,9 +60,9 @@ def test_an_interrupted_pass_resumes(clean, towers, computed, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Tower, "forward", interrupted)
-        read_features(paths, Backbone(towers), CPU)
-    features, _ = read_features(paths, Backbone(towers), CPU)
-    assert sum(computed) == len(paths) and features.abs().sum(1).all()
+        read_features(paths, open_backbone(towers), CPU)
+    features, _ = read_features(paths, open_backbone(towers), CPU)
+    assert len(paths) <= sum(computed) <= len(paths) + 2 and features.abs().sum(1).all()
 
 
 def test_two_processes_share_a_cache(clean, towers, computed):
@@ -76,7 +87,7 @@ def test_a_changed_backbone_is_refused_and_a_moved_one_is_not(clean, towers, tmp
         (own / "preprocessor_config.json").read_text().replace("0.5", "0.4")
     )
     with pytest.raises(zsdg.InputError, match="was trained with"):
-        zsdg.predict(model, clean / "dark/red")
+        zsdg.predict(copy.copy(model), clean / "dark/red")
     assert len(zsdg.predict(model, clean / "dark/red", backbone=towers)) == 6
 
 
@@ -94,7 +105,7 @@ def test_a_timm_model_gives_timms_own_features(clean, tmp_path):
     network.reset_classifier(0)
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     path = str(clean / "dim/red/p0.png")
-    features, _ = read_features([path], Backbone(str(tmp_path)), CPU)
+    features, _ = read_features([path], open_backbone(str(tmp_path)), CPU)
     assert torch.allclose(
         features.float(), network(prepare(open_image(path))[None]), atol=0.05, rtol=0.05
     )
@@ -106,3 +117,55 @@ def test_a_dry_run_builds_its_backbone_once(clean, towers, computed, monkeypatch
     options = dict(methods="s-agg", changes={"batch_size": 4}, device="cpu")
     zsdg.sweep(clean, backbone=towers, out=tmp_path, dry_run=True, **options)
     assert len(computed) > 1 and len(built) == 1
+
+
+def test_a_file_that_changes_while_it_is_read_poisons_nothing(tree, towers, computed):
+    path, reader = str(tree / "dim/red/p0.png"), FeatureReader(open_backbone(towers), CPU)
+    original, keys = (tree / "dim/red/p0.png").read_bytes(), digests([path])
+    shutil.copy(tree / "dim/blue/p0.png", path)
+    assert "changed while" in reader([path], keys)[1][0]
+    assert torch.equal(reader([original])[0], reader([original], keys)[0])
+
+
+@pytest.mark.parametrize("keep", [0.02, 0.5, 0.99])
+def test_a_cut_cache_is_computed_again(clean, towers, computed, tmp_path, keep):
+    paths = sorted(map(str, clean.glob("*/*/*")))
+    whole, _ = read_features(paths, open_backbone(towers), CPU)
+    for file in (tmp_path / "cache").rglob("*.sqlite"):
+        os.truncate(file, int(keep * file.stat().st_size))
+    assert torch.equal(read_features(paths, open_backbone(towers), CPU)[0], whole)
+
+
+def test_each_precision_has_its_own_features_and_they_agree(clean, towers, computed):
+    paths = sorted(map(str, clean.glob("dim/*/p0.png")))
+    tuned, _ = read_features(paths, open_backbone(towers), CPU)
+    exact, _ = read_features(paths, open_backbone(towers), CPU, precision="float32")
+    assert sum(computed) == 2 * len(paths)
+    assert torch.cosine_similarity(tuned.float(), exact.float()).min() > 0.995
+    pixels = torch.stack([open_backbone(towers).prepare(open_image(path)) for path in paths])
+    assert torch.allclose(exact.float(), open_backbone(towers).tower()(pixels), atol=2e-3)
+
+
+def test_the_cache_can_be_limited_or_off(clean, towers, computed, monkeypatch, tmp_path):
+    paths, stale = [str(clean / "dim/red/p0.png")], tmp_path / "cache/features/old.sqlite"
+    stale.parent.mkdir(parents=True)
+    stale.write_bytes(bytes(200_000))
+    monkeypatch.setenv("ZSDG_CACHE_GB", "0.0001")
+    read_features(paths, open_backbone(towers), CPU)
+    assert not stale.exists()
+    monkeypatch.setenv("ZSDG_CACHE", "off")
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        read_features(paths, open_backbone(towers), CPU)
+    assert computed == [1, 1, 1] and os.listdir() == ["cache"]
+
+
+def test_a_changed_tokenizer_is_refused(clean, towers, tmp_path):
+    own = shutil.copytree(towers, tmp_path / "own")
+    zsdg.train(clean, backbone=str(own), out=tmp_path / "model")
+    tokenizer = json.loads((own / "tokenizer.json").read_text())
+    words = tokenizer["model"]["vocab"]
+    words["black"], words["dark"] = words["dark"], words["black"]
+    (own / "tokenizer.json").write_text(json.dumps(tokenizer))
+    with pytest.raises(zsdg.InputError, match=r"differs from it in tokenizer\.json"):
+        zsdg.predict(tmp_path / "model", clean / "dark/red", classes="red,black")

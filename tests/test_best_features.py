@@ -40,7 +40,7 @@ def test_a_saved_model_reads_images_and_names_as_in_training(clean, apart, tmp_p
     options = dict(target="dark", **apart, **HELD_OUT)
     fast = zsdg.train(clean, **options).model.method  # fills the cache with the output alone
     best = zsdg.train(clean, recipe="best", out=tmp_path, **options)
-    assert (fast.task.shape, best.model.method.task.shape) == ((WIDTH,), (2 * 2 * WIDTH,))
+    assert (fast.spec.shape, best.model.method.spec.shape) == ((WIDTH,), (2 * 2 * WIDTH,))
     assert best["dg"] > 90
     assert scores(zsdg.evaluate(tmp_path, clean, device="cpu")) == scores(best)
     opened = zsdg.load_model(tmp_path)
@@ -63,4 +63,4 @@ def test_word_vectors_and_vision_language_models_are_taken_as_they_are(
     for options in (apart | dict(vectors=vectors), dict(backbone=towers, method="s-agg")):
         method = zsdg.train(clean, recipe="best", **options, **HELD_OUT).model.method
         assert method.focus is None
-    assert method.task.shape == (WIDTH,)
+    assert method.spec.shape == (WIDTH,)

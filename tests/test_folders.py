@@ -52,9 +52,9 @@ def test_junk_is_ignored_at_every_level(tree, clean):
 def test_a_root_too_high_is_descended_if_that_is_unique(tree, clean):
     assert identity(tree.parent) == identity(clean)
     shutil.copytree(tree, tree.parent / "other")
-    for wrong in (tree.parent, tree / "dim"):
-        with pytest.raises(zsdg.InputError, match="DOMAIN/CLASS/IMAGE, but found"):
-            load_data(wrong)
+    with pytest.raises(zsdg.InputError, match=r"more levels.*--layout"):
+        load_data(tree.parent)
+    assert load_data(tree / "dim")[0].counts().tolist() == [[6] * 7]
 
 
 def test_split_folders_decide_the_use(tree):
@@ -155,7 +155,9 @@ def test_a_stray_label_is_named_by_line(tree, vectors):
 def test_missing_listed_files_are_counted(tree):
     write_lists(tree)
     (tree / "dim/red/p0.png").unlink()
-    with pytest.raises(zsdg.InputError, match=r"1 listed files are missing.*dim/red/p0\.png"):
+    with pytest.raises(
+        zsdg.InputError, match=r"1 listed or linked files are missing.*dim/red/p0\.png"
+    ):
         load_data(tree)
     assert load_data(tree, skip_broken=True)[1] == 1
 

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 from made import flags
-from PIL import Image
+from PIL import Image, ImageCms
 
 import zsdg
 from zsdg.data.images import open_image
@@ -76,3 +76,75 @@ def test_a_bomb_is_refused_from_its_header(tmp_path, side):
     path.write_bytes(raw[:12] + header + struct.pack(">I", zlib.crc32(header)) + raw[33:])
     with pytest.raises(zsdg.InputError, match=r"bomb\.png.*120,000,000 pixels"):
         open_image(path)
+
+
+def tiff(path, values, bits, photometric=1, bands=1):
+    """An uncompressed TIFF of one row, with tags that Pillow wouldn't write."""
+    width = len(values) * 8 // bits // bands
+    tags = {
+        256: width,
+        257: 1,
+        258: bits,
+        259: 1,
+        262: photometric,
+        273: 8,
+        277: bands,
+        278: 1,
+        279: len(values),
+    }
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    header = b"II*\0" + struct.pack("<I", 8 + len(values))
+    path.write_bytes(header + values + struct.pack("<H", len(tags)) + entries + bytes(4))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("values", "bits", "photometric", "expected"),
+    [
+        (bytes([0x55, 0x5F, 0xFF] * 2), 12, 1, [85, 255] * 2),
+        (np.uint16([1365, 4095]).tobytes(), 16, 1, [85, 255]),
+        (np.uint16([0, 85 * 257]).tobytes(), 16, 0, [255, 170]),
+        (np.uint32([2**32 // 3, 2**32 - 1]).tobytes(), 32, 1, [85, 255]),
+    ],
+    ids=["12 bits", "12 in 16", "white is zero", "32 bits"],
+)
+def test_deep_grey(tmp_path, values, bits, photometric, expected):
+    image = open_image(tiff(tmp_path / "a.tif", values, bits, photometric))
+    assert np.asarray(image)[0, :, 0].tolist() == expected
+
+
+def test_sixteen_bits_with_a_transparent_value(tmp_path):
+    Image.fromarray(np.uint16([[0, 100 * 257]])).save(tmp_path / "a.png", transparency=0)
+    assert np.asarray(open_image(tmp_path / "a.png"))[0, :, 0].tolist() == [255, 100]
+
+
+def test_a_tiff_of_many_bands_is_called_that(tmp_path):
+    with pytest.raises(zsdg.InputError, match="TIFF whose bands"):
+        open_image(tiff(tmp_path / "a.tif", bytes(26), 8, bands=13))
+
+
+def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
+    entries = b"\x01\x12\0\3\0\0\0\1\0\6\0\0" + b"\x01\x1a\0\2\0\0\0\3" + b"72\0\0"
+    Image.new("RGB", (8, 4)).save(
+        tmp_path / "a.jpg", exif=b"Exif\0\0MM\0*\0\0\0\x08\0\2" + entries + bytes(4)
+    )
+    assert open_image(tmp_path / "a.jpg").size == (4, 8)
+
+
+def test_a_colour_profile_is_applied(tmp_path):
+    # sRGB with its red and green primaries exchanged, under another name.
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = profile.replace(b"rXYZ", b"?XYZ").replace(b"gXYZ", b"rXYZ").replace(b"?XYZ", b"gXYZ")
+    Image.new("RGB", (1, 1), (200, 0, 0)).save(
+        tmp_path / "a.png",
+        icc_profile=profile.replace("sRGB".encode("utf-16-be"), "GRB!".encode("utf-16-be")),
+    )
+    assert open_image(tmp_path / "a.png").getpixel((0, 0)) == pytest.approx((0, 200, 0), abs=3)
+
+
+def test_a_phones_heic_is_read_upright(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.new("RGB", (128, 64), (200, 30, 30)).save(tmp_path / "a.heic", exif=exif.tobytes())
+    image = open_image(tmp_path / "a.heic")
+    assert image.size == (64, 128) and image.getpixel((9, 9)) == pytest.approx((200, 30, 30), abs=6)

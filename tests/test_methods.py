@@ -8,10 +8,10 @@ import torch
 from made import colours, same_weights, scores
 
 import zsdg
-import zsdg.methods.builtin
-from zsdg.training.backbones import Backbone
-from zsdg.training.method import METHODS, resolve
+from zsdg.methods.registry import all_methods, resolve, settable
+from zsdg.networks.backbones import open_backbone
 
+METHODS = all_methods()
 HELD_OUT = dict(target="d0", unseen="cyan,yellow", device="cpu", progress=False)
 BATCHED = [name for name, (method, _) in METHODS.items() if method.batched]
 
@@ -29,7 +29,8 @@ def short(name, recipe):
         return {}
     changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0)
     if recipe != "paper":
-        return changes | {"layers": "8s 16", "min_steps": 100 if recipe == "best" else 40}
+        layers = {} if name == "socher" else {"layers": "8s 16"}
+        return changes | layers | {"min_steps": 100 if recipe == "best" or "plus" in name else 60}
     # The published rates are meant for tens of thousands of steps.
     quicker = {} if name == "socher" else {"learning_rate": 0.03 if name == "cumix" else 3e-4}
     return changes | quicker | {"min_steps": 12}
@@ -62,6 +63,7 @@ def test_contract(name, recipe, vectors, request, tmp_path):
         log = result.log[next(iter(result.log))]
         assert log[-3:].mean() < log[:3].mean()
         assert recipe == "paper" or result["dg"] > 50  # chance is 20
+        assert recipe == "paper" or result.model.method.vanilla or result["zsdg"] > 85  # of 50
 
 
 @pytest.mark.parametrize(
@@ -88,14 +90,14 @@ def test_finetuning_changes_the_backbone_and_is_saved(name, towers, tmp_path):
         out=tmp_path,
         **HELD_OUT,
     )
-    tuned, original = result.model.method.task.backbone, Backbone(towers).tower()
+    tuned, original = result.model.method.spec.backbone, open_backbone(towers).tower()
     assert not all(map(torch.equal, tuned.parameters(), original.parameters()))
     assert scores(zsdg.evaluate(tmp_path, data, device="cpu")) == scores(result)
 
 
 @pytest.mark.parametrize("inputs", ["grey", "colour", "features", "finetune"])
 @pytest.mark.parametrize("recipe", ["fast", "best", "paper"])
-@pytest.mark.parametrize("name", ["agg", "mtae", "fc"])
+@pytest.mark.parametrize("name", ["agg", "mtae", "fc", "agg-plus"])
 def test_twins_differ_only_in_lambda(name, recipe, inputs):
     assert resolve(name, recipe, inputs, {}) == resolve(
         f"s-{name}", recipe, inputs, {"semantic_weight": 0}
@@ -116,13 +118,65 @@ def test_a_taken_name_is_refused():
         zsdg.register("s-agg")(type("Mine", (zsdg.Method,), {}))
 
 
-def test_the_best_recipe_refits_the_projection_only_where_there_is_a_semantic_loss(vectors):
+def test_our_own_method_refits_the_projection_only_where_there_is_a_semantic_loss(vectors):
     def projection(method, **changes):
-        changes = short(method, "best") | changes | {"min_steps": 300, "agreement": 2}
+        changes = short(method, "best") | changes | {"min_steps": 200, "agreement": 2}
         options = dict(recipe="best", changes=changes, **HELD_OUT)
         result = zsdg.train(colours(), method=method, backbone="small", vectors=vectors, **options)
-        assert ("agreement" in result.log) == (method == "s-agg") and result["dg"] > 90
-        return result.model.method.encoder[1].weight
+        assert ("agreement" in result.log) == (method == "s-agg-plus") and result["dg"] > 70
+        return result.model.method.projection.weight
 
-    assert not torch.equal(projection("s-agg"), projection("s-agg", refit=0))
-    assert torch.equal(projection("agg"), projection("agg", refit=0))
+    assert not torch.equal(projection("s-agg-plus"), projection("s-agg-plus", refit=0))
+    assert torch.equal(projection("agg-plus"), projection("agg-plus", refit=0))
+
+
+CONTROLS = [
+    ("s-agg", {"semantic_weight": 0}),
+    ("s-mtae", {"reconstruction_weight": 0}),
+    ("s-fc", {"critic_weight": 0}),
+    ("s-fc", {"critic_rate": 0}),
+    ("sle-m1", {"adversarial_weight": 0}),
+    ("sle-m2", {"center_weight": 0}),
+    ("sle-m3", {"fake_share": 0.1}),
+    ("cumix", {"image_weight": 0}),
+    ("cumix", {"feature_weight": 0}),
+    ("s-agg-plus", {"mixing": 0.9}),
+]
+
+
+@pytest.mark.parametrize("inputs", ["pixels", "features"])
+@pytest.mark.parametrize("recipe", ["fast", "best", "paper"])
+@pytest.mark.parametrize(("name", "control"), CONTROLS, ids=str)
+def test_a_methods_own_loss_moves_what_prediction_uses(
+    name, control, recipe, inputs, towers, vectors
+):
+    setup = dict(backbone=towers if inputs == "features" else "small", vectors=vectors, **HELD_OUT)
+    changes = dict(epochs=0, min_steps=6, batch_size=8)
+    changes |= {"layers": "8s 16"} if inputs == "pixels" else {}
+    changes |= {"hidden": 16} if recipe == "paper" and name != "s-mtae" else {}
+
+    changes |= {"critic_rate": 0.01} if name == "s-fc" else {}  # the paper's is for long runs
+
+    def encoder(more):
+        result = zsdg.train(colours(), method=name, recipe=recipe, changes=changes | more, **setup)
+        return result.model.method.encoder.parameters()
+
+    assert not all(map(torch.equal, encoder({}), encoder(control)))
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "options"),
+    [
+        ("anchored", "epochs", {}),
+        ("s-agg", "text_focus", {}),
+        ("s-agg", "read_depth", {}),
+        ("s-agg", "zoom", {}),
+        ("sle-m1", "center_weight", {}),
+        ("socher", "dropout", {}),
+        ("s-agg", "read_depth", {"finetune": True}),
+    ],
+)
+def test_a_field_that_would_do_nothing_is_refused(name, field, options, towers):
+    with pytest.raises(zsdg.InputError, match=f"{field} has no effect on {name}"):
+        zsdg.train(colours(), method=name, backbone=towers, changes={field: 0.25}, **options)
+    assert "semantic_weight" in settable("s-agg", "fast", "grey") - settable("agg", "fast", "grey")

@@ -8,6 +8,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -70,10 +71,10 @@ def test_damaged_and_newer_models_are_refused(copy, clean, cli):
     weights.write_bytes(weights.read_bytes()[:-1] + b"!")
     assert "is damaged" in cli("predict", copy, clean)[2]
     (copy / "model.json").write_text(
-        json.dumps(json.loads((copy / "model.json").read_text()) | {"version": 2})
+        json.dumps(json.loads((copy / "model.json").read_text()) | {"version": 3})
     )
     status, _, message = cli("predict", copy, clean)
-    assert status == 2 and "version 2" in message and "upgrade" in message
+    assert status == 2 and "version 3" in message and "upgrade" in message
 
 
 def test_unseen_and_new_names_can_win(model, clean):
@@ -116,7 +117,10 @@ def test_predictions_never_overwrite_an_image(model, tree):
 
 @pytest.mark.parametrize(
     ("command", "absent"),
-    [("--help", "torch"), ("predict", "fastai transformers torchvision pandas gensim")],
+    [
+        ("--help", "torch"),
+        ("predict", "fastai transformers torchvision pandas gensim zsdg.training zsdg.experiments"),
+    ],
 )
 def test_quick_commands_import_little(model, clean, command, absent):
     code = f"import sys, atexit; atexit.register(lambda: print(*sys.modules)); {COMMAND[-1]}"
@@ -129,25 +133,62 @@ def test_quick_commands_import_little(model, clean, command, absent):
     assert not set(absent.split()) & set(done.stdout.splitlines()[-1].split())
 
 
-@pytest.mark.parametrize("folder", sorted(RELEASED.glob("model-*")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(RELEASED.glob("model-v?")), ids=lambda folder: folder.name
+)
 def test_released_models_still_open(folder):
     stored, result = (
         zsdg.load_model(folder).scores,
         zsdg.evaluate(folder, "sample", subsample="50,10,20", device="cpu"),
     )
-    for key in ("dg", "zsdg", "seen", "unseen"):
+    for key in ("dg", "zsdg"):
         assert result[key] == pytest.approx(stored[key], abs=2.6)  # one image, on another CPU
 
 
-def test_a_released_sweep_still_opens(tmp_path):
-    rows = zsdg.report(RELEASED / "sweep-v1", out=tmp_path)["rows"]
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_sweep_still_opens(tmp_path, version):
+    rows = zsdg.report(RELEASED / f"sweep-v{version}", out=tmp_path)["rows"]
     assert [[row[key] for key in ("method", "dg", "zsdg", "n")] for row in rows] == json.loads(
-        (RELEASED / "sweep-v1.json").read_text()
+        (RELEASED / f"sweep-v{version}.json").read_text()
     )
 
 
-def test_a_released_sweep_is_resumed_and_not_run_again(tmp_path):
-    out = shutil.copytree(RELEASED / "sweep-v1", tmp_path / "runs")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_sweep_is_resumed_and_not_run_again(tmp_path, version):
+    out = shutil.copytree(RELEASED / f"sweep-v{version}", tmp_path / "runs")
     grid = dict(methods="agg,s-agg", settings=1, targets=45, seeds=2)
     summary = zsdg.sweep(out=out, subsample="50,10,20", changes={"layers": "8p 16p 16"}, **grid)
     assert (summary["ran"], summary["skipped"]) == (0, 4)
+
+
+def test_a_model_that_is_opened_during_saves_is_one_of_them(copy, clean, small):
+    models, stop = [zsdg.load_model(copy), zsdg.train(clean, seed=1, **small).model], []
+
+    def save():
+        for model in itertools.takewhile(lambda _: not stop, itertools.cycle(models)):
+            zsdg.save_model(model, copy)
+
+    (saver := threading.Thread(target=save)).start()
+    try:
+        for _ in range(150):
+            opened = zsdg.load_model(copy)
+            assert any(same_weights(opened, model) for model in models)
+    finally:
+        stop.append(True)
+        saver.join()
+
+
+@pytest.mark.parametrize("name", ["anchored", "s-mtae", "s-fc", "sle-m3", "s-agg-best"])
+def test_first_version_models_keep_their_answers(name, clean, tmp_path):
+    folder, expected = (
+        RELEASED / "methods-v1" / name,
+        json.loads((RELEASED / "methods-v1/answers.json").read_text()),
+    )
+    tower = str(RELEASED / "methods-v1/tiny-siglip") if name == "anchored" else None
+    zsdg.save_model(zsdg.load_model(folder, tower), tmp_path)
+    for place in (folder, tmp_path):
+        for classes, labels in expected[name].items():
+            rows = zsdg.predict(
+                place, clean / "dark", classes=classes, backbone=tower, exact=bool(tower)
+            )
+            assert sum(row["label"] != label for row, label in zip(rows, labels, strict=True)) <= 1

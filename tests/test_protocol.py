@@ -13,9 +13,9 @@ import zsdg
 from zsdg.data.benchmarks import load_data
 from zsdg.data.images import picture
 from zsdg.data.splits import make_split
-from zsdg.experiments.evaluation import Exam
+from zsdg.methods.recipes import Recipe
+from zsdg.model.evaluation import ScoredImages
 from zsdg.training.batches import draw_rows
-from zsdg.training.recipes import Recipe
 
 SHORT = dict(changes={"epochs": 0, "min_steps": 40}, device="cpu")
 
@@ -32,7 +32,7 @@ def test_noise_in_all_held_out_images_changes_nothing_that_is_learnt(sample):
     honest, blind = (zsdg.train(data, **SHORT) for data in (sample, replace(sample, images=images)))
     assert same_weights(honest.model, blind.model)
     assert torch.equal(honest.model.calibration.reference, blind.model.calibration.reference)
-    assert honest.model.calibration.share == blind.model.calibration.share
+    assert honest.model.calibration.temperature == blind.model.calibration.temperature
     assert honest["dg"] > 30 > blind["dg"] and honest["harmonic"] > 10
 
 
@@ -47,8 +47,8 @@ def test_png_files_get_the_labels_of_scoring_in_a_new_process(sample, tmp_path):
             in_new_process("predict", tmp_path / "model", tmp_path, "--device=cpu", "--json").stdout
         )
     ]
-    exam = Exam(result.model, sample, device="cpu")
-    assert labels == [exam.names[n] for part in exam for n in exam.namer(part).argmax(1)]
+    exam = ScoredImages(result.model, sample)
+    assert labels == [exam.names[n] for part in exam for n in exam.classifier(part).argmax(1)]
     right, unseen = (
         np.array(labels) == np.array(sample.class_names)[sample.label[rows]],
         np.isin(sample.label[rows], [0, 5]),
@@ -60,7 +60,7 @@ def test_png_files_get_the_labels_of_scoring_in_a_new_process(sample, tmp_path):
 
 def test_a_paired_batch_shows_one_picture_at_every_source_angle(sample):
     rows = draw_rows(
-        make_split(sample, "45", ["bag"]).train, sample.domain, sample.original, Recipe(), 0
+        make_split(sample, "45", ["bag"]).train, sample.domain, sample.original, Recipe(), (0, 0)
     )
     assert (sample.original[rows] == sample.original[rows[:, :1]]).all()
     assert (sample.domain[rows] == np.array([0, 1, 2, 4, 5])[:, None]).all()
@@ -94,7 +94,7 @@ def test_a_misspelling_gets_the_nearest_name(clean, small, cli, option, nearest)
 def test_an_unseen_class_that_the_target_lacks_is_left_out(tree, small, capsys):
     shutil.rmtree(tree / "dark/cyan")
     result = zsdg.train(tree, target="dark", unseen="cyan,yellow", **small)
-    assert result["per_class"]["cyan"] is None and result["zsdg"] == result["per_class"]["yellow"]
+    assert result["per_class"]["cyan"] is None and result["unseen"] == result["per_class"]["yellow"]
     assert "no images of cyan, which the scores leave out" in capsys.readouterr().err
 
 
@@ -124,11 +124,6 @@ def test_one_image_a_class_still_trains(method, domains, small):
         **small | {"changes": {"min_steps": 3, "epochs": 0}},
     )
     assert None not in result["per_class"].values() and result["validation"] is None
-
-
-def test_too_little_to_rehearse_on_is_said(small, capsys):
-    assert zsdg.train(colours((3, 3)), target="d0", unseen="red", **small).model.calibration.fixed
-    assert "fixed values" in capsys.readouterr().err
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(clean, small, cli, tmp_path):

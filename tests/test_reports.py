@@ -4,20 +4,25 @@ import pytest
 from scipy.stats import wilcoxon
 
 import zsdg
-from zsdg.experiments.plans import Job, Workbench
 from zsdg.experiments.records import make_record, store
+from zsdg.training.config import RunConfig
+from zsdg.training.prepared import PreparedData
 
 
 @pytest.fixture(scope="module")
 def bench():
-    return Workbench(subsample="2,1,1")
+    return PreparedData("sample", RunConfig(subsample="2,1,1"))
 
 
 @pytest.fixture
 def add(bench, tmp_path):
     def record(method, target, seed, value, /, folder=".", **config):
-        scores = None if value is None else {"dg": value, "zsdg": value + 1, "harmonic": 1.0}
-        whole = bench.plan(Job(method, target, seed=seed)).config | config
+        scores = (
+            None
+            if value is None
+            else {"dg": value, "zsdg": value + 1, "harmonic": 1.0, "validation": -value}
+        )
+        whole = bench.for_run(RunConfig(method=method, target=target, seed=seed)).described | config
         store(tmp_path / folder, make_record(whole, scores, None if scores else "it broke", "none"))
 
     return record
@@ -84,3 +89,29 @@ def test_names_stay_text(add, tmp_path):
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(zsdg.InputError, match="no records"):
         zsdg.report(tmp_path)
+
+
+def test_a_baseline_and_a_choice_by_validation(add, tmp_path):
+    for seed in range(3):
+        add("s-agg", 45, seed, 50)
+        for width, value in ((1, 52 + seed), (2, 90)):  # the second validates worse
+            add("s-fc", 45, seed, value, changes={"critic_width": width})
+    test, _ = zsdg.report(tmp_path, baseline="s-agg", select=True)["tests"]
+    assert (test["method"], test["against"], test["gain"], test["pairs"]) == ("s-fc", "s-agg", 3, 3)
+    assert (test["low"], test["high"]) == pytest.approx((3 - 2.484, 3 + 2.484), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["report.md", "report.html", "report.tex", "means.csv", "plot-1.png"]
+)
+def test_a_report_keeps_a_file_that_it_did_not_write(add, tmp_path, name):
+    add("s-agg", 45, 0, 40)
+    (out := tmp_path / "paper").mkdir()
+    (out / name).write_text("mine")
+    with pytest.raises(zsdg.InputError, match="--force"):
+        zsdg.report(tmp_path, out=out)
+    assert [path.read_text() for path in out.iterdir()] == ["mine"]
+    zsdg.report(tmp_path, out=out, force=True)
+    (out / name).chmod(0o600)
+    zsdg.report(tmp_path, out=out)
+    assert (out / name).stat().st_mode & 0o777 == 0o600

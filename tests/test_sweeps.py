@@ -1,7 +1,9 @@
 """Sweeps that are resumed, killed, changed and shared."""
 
 import itertools
+import json
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,13 +12,13 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from made import COMMAND, colours, flags, scores
+from made import COMMAND, colours, flags, in_new_process, scores
 
 import zsdg
 from zsdg.experiments import workers
-from zsdg.experiments.plans import Job, Workbench
+from zsdg.experiments.packs import train_pack
 from zsdg.experiments.records import read_records
-from zsdg.training.trials import run_pack
+from zsdg.training.prepared import prepare
 
 GRID = dict(methods="agg,s-agg", unseen="cyan,yellow", seeds=3)  # × 3 targets = 18 runs
 
@@ -136,18 +138,69 @@ def test_a_dry_run_counts_the_papers_grid_and_writes_nothing(cli, tmp_path):
 
 
 def test_a_pack_is_halved_until_it_fits(small, monkeypatch):
-    def cramped(material, plans):
-        if len(plans) > 2:
+    def cramped(runs):
+        if len(runs) > 2:
             raise MemoryError
-        return run_pack(material, plans)
+        return train_pack(runs)
 
-    bench = Workbench(colours(), backbone="small", vectors=small["vectors"], device="cpu")
-    material, plans, _ = bench.load(
-        [bench.plan(Job(target="d0", seed=seed, changes=small["changes"])) for seed in range(5)]
+    runs = [prepare(colours(), target="d0", seed=seed, **small) for seed in range(5)]
+    alone = [scores(workers.work([run])[0]["scores"]) for run in runs]
+    monkeypatch.setattr(workers, "train_pack", cramped)
+    assert [scores(record["scores"]) for record in workers.work(runs)] == alone
+
+
+OWN_METHOD = """
+from dataclasses import dataclass
+import zsdg
+from zsdg.methods.agg import Agg
+from zsdg.training.method import SemanticRecipe
+
+@dataclass(frozen=True)
+class ShrunkRecipe(SemanticRecipe):
+    shrink: float = 0.1
+
+@zsdg.register("s-shrunk")
+class Shrunk(Agg):
+    recipe_type = ShrunkRecipe
+
+    def losses(self, batch):
+        return super().losses(batch) | {"size": self.recipe.shrink * self(batch.inputs).norm()}
+"""
+
+
+def test_a_method_in_a_file_is_swept_and_compared_with_two_commands(clean, small, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_METHOD)
+    line = ["--load", tmp_path / "own.py", "--methods=s-agg,s-shrunk", "--vary=shrink=0,30"]
+    done = in_new_process(
+        "sweep", clean, *line, "--unseen=cyan,yellow", "--out", tmp_path, *flags(small), "--json"
     )
-    alone = [scores(run_pack(material, [plan])[0].scores) for plan in plans]
-    monkeypatch.setattr(workers, "run_pack", cramped)
-    assert [scores(record["scores"]) for record in workers.work(material, plans)] == alone
+    assert json.loads(done.stdout)["ran"] == 3 * (1 + 2)
+    tests = zsdg.report(tmp_path, baseline="s-agg")["tests"]
+    gains = {
+        test["details"].split("shrink=")[1]: test["gain"]
+        for test in tests
+        if test["metric"] == "dg"
+    }
+    assert gains["30"] < gains["0"] + 1e-9 and len(gains) == 2
+
+
+def test_a_method_comes_from_an_installed_packages_entry_point(clean, small, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_METHOD)
+    (about := tmp_path / "own-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: own\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[zsdg.methods]\nown = own\n")
+    done = in_new_process(
+        "train", clean, "--method=s-shrunk", *flags(small), "--json", cwd=tmp_path
+    )
+    assert json.loads(done.stdout)["config"]["options"]["shrink"] == 0.1
+
+
+def test_every_pair_of_classes_and_a_single_domain(clean, small, tmp_path):
+    tiny = small | {"changes": small["changes"] | {"min_steps": 1}}
+    assert zsdg.sweep(clean, settings="pairs", out=tmp_path / "pairs", **tiny)["ran"] == 21
+    targets = [record["config"]["target"] for _, record in read_records(tmp_path / "pairs")]
+    assert [targets.count(name) for name in set(targets)] == [7, 7, 7]
+    assert zsdg.sweep(clean / "dim", unseen="red", out=tmp_path / "one", **tiny)["ran"] == 1
 
 
 def test_nothing_listens_without_ray(clean, small, tmp_path, monkeypatch):
@@ -197,6 +250,22 @@ def test_two_ray_nodes_lose_nothing_when_a_worker_is_killed(
         wait_for(lambda: stamps(tmp_path))
         wait_for(lambda: [worker.kill() for worker in itertools.islice(busy(), 1)])
         assert process.wait(180) == 0
+        (tmp_path / "own.py").write_text(OWN_METHOD)  # which no worker can import
+        line = [
+            "--load",
+            tmp_path / "own.py",
+            "--methods=s-shrunk",
+            "--targets=dim",
+            "--ray",
+            cluster.address,
+        ]
+        assert (
+            in_new_process(
+                "sweep", clean, *line, "--out", tmp_path / "own", *flags(small)
+            ).returncode
+            == 0
+        )
+        shutil.rmtree(tmp_path / "own")
     finally:
         cluster.shutdown()
     assert results(tmp_path) == undisturbed

@@ -41,6 +41,17 @@ WRITERS = {
     "840B.txt": lambda path: path.write_bytes(
         b". . . 1 1 1\n  2 2 2\n\xff\xfe 3 3 3\n" + TEXT.encode() + b"dog 9 9 9\n"
     ),
+    "old-mac.txt": lambda path: path.write_bytes(TEXT.replace("\n", "\r").encode()),
+    "conceptnet.txt": lambda path: path.write_text(
+        "/c/de/dog 7 7 7\n" + "".join(f"/c/en/{line}" for line in TEXT.splitlines(True))
+    ),
+    "spaced.bin": lambda path: path.write_bytes(
+        b"4 3\n"
+        + b"".join(
+            t.encode() + b" " + np.float32(v).tobytes() + b"\n"
+            for t, v in ({"new york city": [0.1, 0.2, 0.3]} | TABLE).items()
+        )
+    ),
     "fasttext.vec": lambda path: path.write_text("3 3\n" + TEXT.replace("\n", " \n")),
     "word2vec.bin": lambda path: keyed().save_word2vec_format(str(path), binary=True),
     "word2vec.bin.gz": lambda path: keyed().save_word2vec_format(str(path), binary=True),
@@ -163,3 +174,18 @@ def test_predicting_with_other_vectors_is_refused(model, clean, vectors, tmp_pat
     (tmp_path / "other.txt").write_text(vectors.read_text().replace(" 1\n", " 2\n"))
     with pytest.raises(zsdg.InputError, match="was trained with"):
         zsdg.predict(model, clean / "dark/red", vectors=str(tmp_path / "other.txt"))
+
+
+def test_a_fasttext_kv_file_is_not_read_as_half_of_its_vectors(tmp_path):
+    model = FastText([["dog", "cat"]], vector_size=4, min_count=1, bucket=10)
+    model.wv.save(str(tmp_path / "cc.kv"))
+    with pytest.raises(zsdg.InputError, match=r"fastText.*\.vec"):
+        class_vectors(["cat"], str(tmp_path / "cc.kv"))
+
+
+@pytest.mark.parametrize("suffix", ["float32", "json"])
+def test_a_cut_cache_of_vectors_is_made_again(tmp_path, monkeypatch, suffix):
+    monkeypatch.setenv("ZSDG_CACHE", str(tmp_path / "cache"))
+    first = look_up(tmp_path, TEXT, ["dog"])
+    os.truncate(next(tmp_path.glob(f"cache/words/*.{suffix}")), 12)
+    assert torch.equal(look_up(tmp_path, TEXT, ["dog"]).vectors, first.vectors)

@@ -1,0 +1,184 @@
+"""What a model answers, to a person and to a program."""
+
+import csv
+import io
+import itertools
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from made import CLASSES
+from PIL import Image
+
+import zsdg
+from zsdg.data.benchmarks import load_data
+from zsdg.methods.anchored import Anchored, ZeroShot
+from zsdg.methods.interface import MethodSpec, SourceFeatures
+from zsdg.methods.recipes import Recipe
+from zsdg.model import core
+
+STRANGERS = (
+    "tractor piano helicopter banana lighthouse octopus cactus toaster candle hammer".split()
+)
+
+
+@pytest.fixture(scope="module")
+def anchored(clean, towers):
+    return zsdg.train(clean, backbone=towers, target="dark", unseen="cyan,yellow").model
+
+
+def test_names_that_match_nothing_take_next_to_nothing():
+    model, (data, _) = zsdg.train(changes={"epochs": 1}).model, load_data("sample")
+    rows = data.test & (data.domain == 3) & ~np.isin(data.label, [0, 5])
+    truth = np.array(data.class_names)[data.label[rows]]
+
+    def accuracy(more):
+        return 100 * np.mean(
+            [r["label"] for r in model.predict(data.images[rows], model.seen + more)] == truth
+        )
+
+    assert accuracy(STRANGERS[:1]) > accuracy([]) - 1 and accuracy(STRANGERS) > accuracy([]) - 3
+    assert model.scores["harmonic"] > 45
+
+
+@pytest.mark.parametrize("kind", ["model", "anchored"])
+def test_which_of_two_classes_wins_never_depends_on_a_third(kind, clean, request):
+    model, names = (
+        zsdg.load_model(request.getfixturevalue(kind)),
+        ["red", "green", "cyan", "yellow", "black"],
+    )
+    ranked = model.predict(clean / "dark", names, top=5)
+    for pair in itertools.combinations(names, 2):
+        for row, among_all in zip(model.predict(clean / "dark", pair), ranked, strict=True):
+            order = [rank["label"] for rank in among_all["top"] if rank["label"] in pair]
+            assert row["label"] == order[0]
+
+
+def test_every_form_of_an_image_gets_one_answer_and_memory_stays_off_the_disk(
+    anchored, clean, monkeypatch, tmp_path
+):
+    path = clean / "dark/red/p0.png"
+    expected, array = anchored.predict(path)[0], np.array(Image.open(path))
+    anchored.predict(array)  # the backbone's own preparation is kept
+    monkeypatch.setenv("ZSDG_CACHE", str(tmp_path))
+    forms = [
+        Image.open(path),
+        array,
+        array / 255,
+        torch.from_numpy(array).permute(2, 0, 1),
+        path.read_bytes(),
+    ]
+    assert anchored.predict(iter(forms)) == [expected | {"path": None}] * 5
+    assert not list(tmp_path.rglob("*"))
+    assert ["error" in row for row in anchored.predict([b"junk", array, np.zeros((2, 9, 9))])] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_a_model_serves_several_threads(anchored, clean):
+    jobs = [(clean / "dark" / name, [name, "black", "white"]) for name in CLASSES] * 3
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda job: anchored.predict(*job), jobs))
+    assert together == [anchored.predict(*job) for job in jobs]
+
+
+def test_zero_shot_needs_no_training(clean, towers, cli):
+    trained = zsdg.train(clean, backbone=towers, method="zero-shot").model
+    status, rows, _ = cli(
+        "predict",
+        "zero-shot",
+        clean / "dark",
+        "--classes=red,blue,green",
+        "--backbone",
+        towers,
+        "--json",
+    )
+    assert status == 0 and rows == trained.predict(clean / "dark", "red,blue,green")
+    assert zsdg.evaluate("zero-shot", clean, backbone=towers)["images"] == 126
+    assert "--classes" in cli("predict", "zero-shot", clean, "--backbone", towers)[2]
+
+
+def test_an_image_of_no_listed_class_can_be_left_unlabelled(model, clean, cli):
+    listed, other = (
+        zsdg.predict(model, clean / "dim" / name, classes="red,magenta")
+        for name in ("red", "green")
+    )
+    assert max(r["none_of_these"] for r in listed) < 0.5 < min(r["none_of_these"] for r in other)
+    assert all(row["score"] < 0.5 for row in other)
+    status, rows, _ = cli(
+        "predict",
+        model,
+        clean / "dim/red",
+        clean / "dim/green",
+        "--classes=red,magenta",
+        "--reject",
+        "--json",
+    )
+    assert status == 0 and [row["label"] is None for row in rows] == [False] * 6 + [True] * 6
+
+
+def test_the_csv_replaces_only_its_own_kind_and_survives_an_interruption(
+    model, clean, tmp_path, monkeypatch
+):
+    out = tmp_path / "labels.csv"
+    out.write_text("path,label\nmine.jpg,dog\n")
+    with pytest.raises(zsdg.InputError, match="--force"):
+        zsdg.predict(model, clean, out=out)
+    zsdg.predict(model, clean / "dim/red", out=out, force=True)
+    out.chmod(0o600)
+    before, read, calls = out.read_text(), core.try_inputs, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls):
+            raise KeyboardInterrupt
+        return read(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(core, "try_inputs", interrupted)
+        zsdg.predict(model, [clean, clean], out=out)
+    assert len(list(csv.DictReader(io.StringIO(out.read_text())))) == 128
+    (earlier,) = tmp_path.glob("labels.earlier-*.csv")
+    assert earlier.read_text() == before and os.stat(out).st_mode & 0o777 == 0o600
+
+
+def test_the_page_of_mistakes_keeps_names_as_text(tree, small, tmp_path):
+    for domain in tree.iterdir():
+        (domain / "red").rename(domain / "<b>red")
+    (tree / "dark/blue/p0.png").rename(tree / "dark/<b>red/<i>.png")
+    model = zsdg.train(tree, target="dark", **small).model
+    result = zsdg.evaluate(model, tree, out=tmp_path / "page")
+    page = (tmp_path / "page/evaluation.html").read_text()
+    assert "is <b>&lt;b&gt;red</b><br>taken for <b>blue</b>" in page and "<i>" not in page
+    assert not re.search("https?:|<script", page)
+    labels = [row["label"] for row in model.predict(tree / "dark/<b>red")]
+    assert result["per_class"]["<b>red"] == pytest.approx(
+        100 * labels.count("<b>red") / 7, abs=0.01
+    )
+
+
+def test_anchored_lets_many_few_and_no_images_compete():
+    torch.manual_seed(0)
+    texts = torch.nn.functional.normalize(torch.randn(9, 64))
+    centres = (
+        torch.cat([0.07 * texts + 0.015 * torch.randn(9, 64), 0.03 * torch.randn(9, 64)], 1) + 0.12
+    )
+
+    def images(counts):
+        labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+        return centres[labels] + 0.025 * torch.randn(len(labels), 128), labels
+
+    spec, (features, labels) = MethodSpec((128,), 1, texts[:6]), images([300] * 4 + [3] * 2)
+    model, (tests, truth) = Anchored(spec, Recipe()), images([200] * 9)
+    model.solve(SourceFeatures(model(features), labels, 0 * labels, labels >= 0, labels < 0))
+    ours, plain = (
+        m.match(m(tests), texts).softmax(1).max(1) for m in (model, ZeroShot(spec, Recipe()))
+    )
+    right = (ours.indices == truth).float()
+    assert right.mean() > (plain.indices == truth).float().mean() + 0.1
+    assert right[800:1200].mean() > 0.75 and right[1200:].mean() > 0.5
+    assert abs(ours.values.mean() - right.mean()) < 0.08

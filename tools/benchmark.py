@@ -1,0 +1,225 @@
+"""Times each part of zsdg beside a bound from the same run. It needs nothing but a clone, on Linux.
+
+python -m tools.benchmark FILE.json [PART ...]     parts: training, labelling, start, scale
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+import zsdg
+from tools.baselines import plain_pytorch, stock_transformers
+from zsdg.data.archives import read_sample
+from zsdg.data.images import picture
+from zsdg.experiments.records import make_record, record_path
+from zsdg.methods.anchored import Anchored
+from zsdg.methods.interface import MethodSpec, SourceFeatures
+from zsdg.methods.recipes import Recipe
+from zsdg.networks.backbones import DEFAULT_BACKBONE, open_backbone
+from zsdg.networks.devices import device_name, pick_device
+from zsdg.training.prepared import prepare
+from zsdg.training.runs import carry_out
+
+Row = dict[str, Any]
+PEAK = """
+import atexit, sys
+peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+atexit.register(lambda: print(peak(), file=sys.stderr))
+"""
+
+
+def timed(work: Callable[[], object]) -> Row:
+    start = time.perf_counter()
+    work()
+    return {"seconds": time.perf_counter() - start}
+
+
+def in_new_process(code: str, *arguments: object) -> Row:
+    "The `seconds` and peak `megabytes` of Python `code`."
+    line, start = (
+        [sys.executable, "-c", f"{PEAK}\n{code}", *map(str, arguments)],
+        time.perf_counter(),
+    )
+    done = subprocess.run(line, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
+    return {
+        "seconds": time.perf_counter() - start,
+        "megabytes": int(done.stderr.split()[-1]) / 1024,
+    }
+
+
+def command(*arguments: object) -> Row:
+    return in_new_process("from zsdg.cli import main; sys.exit(main())", *arguments)
+
+
+def row(what: str, found: Row, bound: str = "", seconds: float = 0) -> Row:
+    ratio = {"bound": bound, "ratio": round(found["seconds"] / seconds, 2)} if seconds else {}
+    return {"what": what, **{key: round(value, 3) for key, value in found.items()}, **ratio}
+
+
+def training(folder: Path) -> Iterator[Row]:
+    def means(scores: list[Any]) -> Row:
+        return {key: fmean(each[key] for each in scores) for key in ("seconds", "dg", "zsdg")}
+
+    cells = [
+        dict(setting=s, target=t, vectors="glove-paper")
+        for s, t in ((1, 0), (2, 30), (3, 45), (4, 60))
+    ]
+    carry_out(prepare(changes={"epochs": 0}))
+    bound = means([plain_pytorch(prepare(**cell)) for cell in cells])
+    yield row("plain PyTorch, a run of 4 cells", bound)
+    yield row(
+        "s-agg, the same cells",
+        means([carry_out(prepare(**c)) for c in cells]),
+        "plain PyTorch",
+        bound["seconds"],
+    )
+    for method in ("s-mtae", "s-fc", "sle-m3", "cumix", "socher", "s-agg-plus"):
+        seconds = carry_out(prepare(method=method, **cells[0]))["seconds"]
+        yield row(f"{method}, one cell", {"seconds": seconds}, "plain PyTorch", bound["seconds"])
+
+
+def _photos(folder: Path, count: int, size: tuple[int, int]) -> list[str]:
+    "JPEG files with coarse shapes and fine grain, of about a real photo's bytes a pixel."
+    random, paths = (
+        np.random.default_rng(0),
+        [str(folder / f"{size[0]}-{n}.jpg") for n in range(count)],
+    )
+    grain = Image.effect_noise(size, 60).convert("RGB")
+    for path in paths:
+        shapes = Image.fromarray(random.integers(256, size=(30, 40, 3), dtype=np.uint8)).resize(
+            size
+        )
+        Image.blend(shapes, grain, 0.08).save(path, quality=88)
+    return paths
+
+
+def labelling(folder: Path) -> Iterator[Row]:
+    small, names = _photos(folder, 136, (512, 384)), ["dog", "house"]
+    stock = stock_transformers(small[8:])
+    yield row("transformers, 128 photos", {"seconds": stock})
+    model = zsdg.load_model("zero-shot", device="cpu")
+    model.predict(small[:8], names)
+    ours = timed(lambda: model.predict(small[8:], names))
+    yield row("predict, the same photos", ours, "transformers", stock)
+    large = _photos(folder, 16, (4000, 3000))
+    found = timed(lambda: model.predict(large, names))
+    yield row("predict, 16 photos of 12 megapixels", found, "16 small ones", ours["seconds"] / 8)
+    backbone, image = open_backbone(DEFAULT_BACKBONE), Image.open(small[0]).copy()
+    with torch.no_grad():
+        tower = backbone.tower()
+        bare = median(timed(lambda: tower(backbone.blank[None]))["seconds"] for _ in range(7))
+    one = median(timed(lambda: model.predict(image, names))["seconds"] for _ in range(7))
+    yield row("model.predict, one image", {"seconds": one}, "the bare float32 tower", bare)
+
+
+def _images(folder: Path, count: int) -> Path:
+    "`count` small PNG files in four domains, no two alike."
+    sample = read_sample()
+    for number in range(count):
+        source = number % len(sample.label)
+        place = folder / f"domain{number % 4}" / sample.class_names[sample.label[source]]
+        place.mkdir(parents=True, exist_ok=True)
+        image = picture(sample.images, source)
+        image.putpixel((0, 0), (number % 256, number // 256 % 256, number // 65536))
+        image.save(place / f"{number}.png", compress_level=1)
+    return folder
+
+
+def _records(folder: Path, count: int) -> Path:
+    config, random = prepare(subsample="2,1,1").described, np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(count):
+        cell = {
+            "setting": 1 + number % 4,
+            "target": str(number // 4 % 6 * 15),
+            "seed": number // 48,
+        }
+        own = config | cell | {"method": ("agg", "s-agg")[number // 24 % 2]}
+        scores = dict(
+            zip(("dg", "zsdg", "harmonic"), random.uniform(40, 90, 3).tolist(), strict=True)
+        )
+        record_path(folder, own).write_text(json.dumps(make_record(own, scores, None, "none")))
+    return folder
+
+
+def _anchored(count: int) -> Row:
+    labels, texts = torch.arange(count) % 1000, torch.randn(1000, 768)
+    method = Anchored(MethodSpec((1536,), 1, texts), Recipe())
+    features = method(texts.repeat(1, 2)[labels] + 8 * torch.randn(count, 1536))
+    return timed(
+        lambda: method.solve(SourceFeatures(features, labels, 0 * labels, labels >= 0, labels < 0))
+    )
+
+
+def start(folder: Path) -> Iterator[Row]:
+    def quickest(work: Callable[[], Row]) -> Row:
+        return min((work() for _ in range(3)), key=lambda found: found["seconds"])
+
+    zsdg.train(out=folder / "model", changes={"epochs": 0}, progress=False)
+    image, bare = (
+        next(_images(folder / "one", 1).rglob("*.png")),
+        quickest(lambda: in_new_process("import torch")),
+    )
+    yield row("import torch", bare)
+    yield row("zsdg --help", quickest(lambda: command("--help")), "import torch", bare["seconds"])
+    found = quickest(lambda: command("predict", folder / "model", image))
+    yield row("zsdg predict, 1 image, small network", found, "import torch", bare["seconds"])
+
+
+def scale(folder: Path) -> Iterator[Row]:
+    zsdg.train(out=(model := folder / "model"), changes={"epochs": 0}, progress=False)
+    images = cache(lambda count: _images(folder / f"images{count}", count))
+    jobs: dict[str, tuple[int, Callable[[int], Row]]] = {
+        "zsdg check, {} images": (
+            10_000,
+            lambda n: command("check", images(n), "--backbone", "small"),
+        ),
+        "zsdg predict, {} images": (
+            10_000,
+            lambda n: command("predict", model, images(n), "--out", folder / "a.csv"),
+        ),
+        "zsdg evaluate, {} images": (
+            10_000,
+            lambda n: command("evaluate", model, images(n), "--target", "domain0"),
+        ),
+        "zsdg report, {} runs": (
+            960,
+            lambda n: command("report", _records(folder / f"records{n}", n)),
+        ),
+        "fitting anchored, 1,000 classes, {} images": (3_000, _anchored),
+    }
+    for what, (size, work) in jobs.items():
+        yield row(what.format(f"{size:,}"), usual := work(size))
+        yield row(
+            what.format(f"{10 * size:,}"), work(10 * size), "a tenth of that", usual["seconds"]
+        )
+
+
+def main(out: Path, chosen: list[str]) -> None:
+    parts = {part.__name__: part for part in (training, labelling, start, scale)}
+    found = json.loads(out.read_text()) if chosen and out.exists() else {"parts": {}}
+    found["hardware"] = f"{device_name(pick_device())}, torch {torch.__version__}"
+    for name in chosen or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["ZSDG_CACHE"] = f"{folder}/cache"
+            found["parts"][name] = rows = list(parts[name](Path(folder)))
+        print(*rows, sep="\n")
+        out.write_text(json.dumps(found, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:]) if sys.argv[1:] else sys.exit(__doc__)

@@ -1,0 +1,113 @@
+"""zsdg's default beside what one would write in its place, on a few images a class.
+
+python -m tools.peers FILE.json NAME SOURCE [TARGET] [--backbone B] [--foreign FOLDER]
+
+SOURCE and TARGET are folders of CLASS/IMAGE. Without TARGET, other images of SOURCE are tested.
+For each seed, 16 training and 20 test images of each of up to 24 classes are drawn, and each third of
+the classes is unseen in turn. The means are stored in FILE.json under NAME.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.metrics import roc_auc_score
+from torch.nn.functional import normalize
+
+from zsdg.model.scores import score
+from zsdg.networks.backbones import DEFAULT_BACKBONE
+from zsdg.training.prepared import prepare
+from zsdg.training.runs import carry_out
+
+KEYS = ("dg", "zsdg", "harmonic", "all")
+
+
+def draw(source: Path, target: Path | None, seed: int) -> pd.DataFrame:
+    random, rows = np.random.default_rng(seed), []
+    for folder in sorted(random.permutation(np.array(sorted(source.iterdir())))[:24]):
+        own = random.permutation(np.array(sorted(folder.iterdir())))
+        others = (
+            random.permutation(np.array(sorted((target / folder.name).iterdir())))
+            if target
+            else own[16:]
+        )
+        rows += [(path, folder.name, "source") for path in own[:16]]
+        rows += [(path, folder.name, "target") for path in others[:20]]
+    return pd.DataFrame(rows, columns=["path", "label", "domain"])
+
+
+def contest(
+    table: pd.DataFrame, unseen: list[str], backbone: str, foreign: list[Path]
+) -> dict[str, Any]:
+    run = prepare(table, target="target", unseen=unseen, backbone=backbone)
+    record, split, size = carry_out(run), run.split, run.vectors.vectors.shape[1]
+    names, known = split.seen + split.unseen, np.concatenate([split.train, split.validation])
+    x, tests = (
+        normalize(torch.cat(list(run.inputs.read(rows)))[:, :size]).numpy()
+        for rows in (known, split.test)
+    )
+    found = {"zero-shot": {key: record["zero_shot"][key] for key in KEYS}}
+    peers = {
+        "logistic regression": LogisticRegressionCV(Cs=[1, 10, 100, 1000], cv=4, max_iter=1000),
+        "shrunk LDA": LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5),
+    }
+    for name, peer in peers.items():
+        logits = torch.from_numpy(peer.fit(x, run.labels[known]).predict_proba(tests))
+        padded = torch.nn.functional.pad(logits, (0, len(split.unseen)))
+        found[name] = {"dg": score([padded], run.labels[split.test], names, len(split.seen))["dg"]}
+
+    model, files = record.model, [run.data.images[row] for row in split.test]
+    answers, truth = pd.DataFrame(model.predict(files)), np.array(names)[run.labels[split.test]]
+    own = {
+        "mean score": 100 * answers["score"].mean(),
+        "right": 100 * (answers["label"] == truth).mean(),
+    }
+    among_seen = [row["none_of_these"] for row in model.predict(files, split.seen)]
+    own["AUROC, left-out classes"] = roc_auc_score(np.isin(truth, split.unseen), among_seen)
+    if foreign:
+        doubts = [
+            *answers["none_of_these"],
+            *(row["none_of_these"] for row in model.predict(foreign)),
+        ]
+        own["AUROC, another set"] = roc_auc_score(np.arange(len(doubts)) >= len(files), doubts)
+    return found | {"anchored": {key: record[key] for key in KEYS} | own}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("out", type=Path)
+    parser.add_argument("name")
+    parser.add_argument("source", type=Path)
+    parser.add_argument("target", type=Path, nargs="?")
+    parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
+    parser.add_argument("--foreign", type=Path, help="a folder with images of none of the classes")
+    parser.add_argument("--seeds", type=int, default=2)
+    options = parser.parse_args()
+    foreign = sorted(options.foreign.rglob("*.jpg")) if options.foreign else []
+    rounds: dict[str, list[dict[str, float]]] = defaultdict(list)
+    for seed in range(options.seeds):
+        table = draw(options.source.resolve(), options.target and options.target.resolve(), seed)
+        for third in range(3):
+            unseen = sorted(set(table["label"]))[third::3]
+            for name, scores in contest(
+                table, unseen, options.backbone, foreign[:: len(foreign) // 60 + 1]
+            ).items():
+                rounds[name].append(scores)
+    means = {name: pd.DataFrame(rows).mean().round(3).to_dict() for name, rows in rounds.items()}
+    stored = json.loads(options.out.read_text()) if options.out.exists() else {}
+    stored.setdefault(options.backbone, {})[options.name] = means | {"rounds": 3 * options.seeds}
+    options.out.write_text(json.dumps(stored, indent=1) + "\n")
+    print(options.name, means)
+
+
+if __name__ == "__main__":
+    main()

@@ -30,7 +30,17 @@ def short(name, recipe):
     changes = dict(epochs=0, min_steps=40, batch_size=16, erase=0)
     if recipe != "paper":
         layers = {} if name == "socher" else {"layers": "8s 16"}
-        return changes | layers | {"min_steps": 100 if recipe == "best" or "plus" in name else 60}
+        return (
+            changes
+            | layers
+            | {
+                "min_steps": 200
+                if name == "fc"
+                else 100
+                if recipe == "best" or "plus" in name
+                else 60
+            }
+        )
     # The published rates are meant for tens of thousands of steps.
     quicker = {} if name == "socher" else {"learning_rate": 0.03 if name == "cumix" else 3e-4}
     return changes | quicker | {"min_steps": 12}

@@ -25,7 +25,10 @@ RESULTS = ROOT / SETTINGS["folders"]["results"]
 def how_to_remake(name: str) -> str:
     "Markdown that gives the command for the table `name`, with what it needs and takes."
     table = SETTINGS[name]
-    return f"To make it again: `./dev python -m tools.remake {name} runs/{name}`. It needs {table['needs']}, and takes {table['time']}."
+    return (
+        f"To make it again: `./dev python -m tools.remake {name} runs/{name}`. "
+        f"It needs {table['needs']}, and takes {table['time']}."
+    )
 
 
 def remake(name: str, out: str, options: list[str]) -> int:

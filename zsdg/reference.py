@@ -19,26 +19,33 @@ ARGUMENTS = {
     "paths": "image files, or folders of them; in Python also PIL images, arrays and bytes",
     "images": "one or many of: paths, folders, PIL images, arrays, the bytes of image files",
     "folder": "the folder to read or write",
-    "root": "where a named set is (default: the cache, else its publisher), or where a table's paths start",
+    "root": "where a named set is (default: the cache, else its publisher), or where a table's "
+    "paths start",
     "layout": "what each folder level means, such as split/domain/class; * is a level that means "
     "nothing (default: worked out)",
-    "method": "agg, s-agg, mtae, s-mtae, fc, s-fc, sle-m1, sle-m2, sle-m3, socher, cumix, agg-plus, "
-    "s-agg-plus, zero-shot, anchored, or your own (default: anchored on a vision-language backbone, else s-agg)",
+    "method": "agg, s-agg, mtae, s-mtae, fc, s-fc, sle-m1, sle-m2, sle-m3, socher, cumix, "
+    "agg-plus, "
+    "s-agg-plus, zero-shot, anchored, or your own (default: anchored on a vision-language "
+    "backbone, else s-agg)",
     "target": "the held-out domain: a folder's name, an angle, or none",
     "setting": "a published choice of unseen classes, counted from 1",
     "unseen": "the held-out classes, a file of their names, or none",
-    "backbone": "small (from scratch), or a hub name or folder; for a saved model, where its backbone is now",
+    "backbone": "small (from scratch), or a hub name or folder; for a saved model, where its "
+    "backbone is now",
     "finetune": "train the backbone too",
     "exact": "compute a frozen backbone's features in float32, from images decoded at full size",
     "vectors": "a text encoder's hub name or folder, a word-vector file, a gensim name, or "
     "glove-paper; for a saved model, where its vectors are now",
-    "alias": "what a class means, as NAME=TEXT or a file of such lines; repeatable, and in Python also a dictionary",
+    "alias": "what a class means, as NAME=TEXT or a file of such lines; repeatable, and in Python"
+    " also a dictionary",
     "template": "the sentence around each name, such as 'a satellite photo of {}'; repeatable, and kept in the model",
     "recipe": "fast (default), best or paper",
     "seed": "the seed; in a sweep, the first (default: 0)",
     "lambda_": "the weight of the semantic loss (default: 1)",
-    "changes": "other values for fields of the recipe: NAME=VALUE, repeatable, and in Python a dictionary",
-    "subsample": "at most so many training, validation and test images of each class and domain, such as 40,5,20",
+    "changes": "other values for fields of the recipe: NAME=VALUE, repeatable, and in Python a "
+    "dictionary",
+    "subsample": "at most so many training, validation and test images of each class and domain, "
+    "such as 40,5,20",
     "develop": "score on the target's validation images, to develop a recipe",
     "skip_broken": "leave out unreadable or missing images, and record how many",
     "device": "cpu, cuda, cuda:N or mps (default: a GPU if one works)",
@@ -49,15 +56,18 @@ ARGUMENTS = {
     "callbacks": "fastai callbacks for the Learner",
     "progress": "whether to show a progress bar",
     "methods": "the methods (default: the first paper's six; for your own images, train's default)",
-    "settings": "the settings (default: all), or pairs for every pair of classes, with the targets taken in turn",
+    "settings": "the settings (default: all), or pairs for every pair of classes, with the "
+    "targets taken in turn",
     "targets": "the held-out domains (default: each in turn)",
     "seeds": "how many seeds (default: 5; for your own images and for pairs, 1)",
     "lambdas": "weights of the semantic loss to try",
-    "vary": "values to try for a field of the recipe: NAME=A,B, repeatable, and in Python a dictionary of lists",
+    "vary": "values to try for a field of the recipe: NAME=A,B, repeatable, and in Python a "
+    "dictionary of lists",
     "ray": "run on the Ray cluster at HOST:PORT",
     "dry_run": "only count the runs and estimate their time",
     "baseline": "a method to compare the others with, by paired differences",
-    "select": "where a method was run with several settings, keep for each cell the one with the best source validation",
+    "select": "where a method was run with several settings, keep for each cell the one with the "
+    "best source validation",
     "per_class": "how many images of each class to draw (default: 80)",
     "learn": "a Learner from zsdg.learner, fitted in any way",
     "name": "what the method is to be called",
@@ -68,7 +78,9 @@ ARGUMENTS = {
 # %% ../nbs/library/base/08_reference.ipynb #3ceca3e4
 @dataclass(frozen=True)
 class Entry:
-    "A public function. `example` is Python, and `command` the same on the command line if it is there."
+    "A public function. `example` is Python, and `command` the same on the command line if it is"
+
+    "there."
 
     summary: str
     arguments: str  # those before a * may be given by position
@@ -89,21 +101,27 @@ class Entry:
 _DATA = "root layout subsample skip_broken backbone finetune exact vectors alias template device"
 _RUN = f"method target setting unseen recipe seed lambda_ changes develop {_DATA}"
 _SCORES = {
-    "dg, zsdg": "per cent right of seen classes among the seen, and of unseen ones among the unseen",
-    "seen, unseen, harmonic, all": "the same when all classes compete, their harmonic mean, and the mean over all classes",
+    "dg, zsdg": "per cent right of seen classes among the seen, and of unseen ones among the "
+    "unseen",
+    "seen, unseen, harmonic, all": "the same when all classes compete, their harmonic mean, and "
+    "the mean over all classes",
     "test": "the accuracy on the test split, where no domain is held out",
     "per_class": "each class's accuracy when all compete",
-    "dg_plain, zsdg_plain": "dg and zsdg as means over images; all other scores are means over classes, or None if undefined",
+    "dg_plain, zsdg_plain": "dg and zsdg as means over images; all other scores are means over "
+    "classes, or None if undefined",
     "zero_shot": "the untrained backbone's scores, if it is a vision-language model",
     "skipped": "how many images were unreadable or missing",
-    "seconds, calibration_seconds": "the time to train and score, without reading the data, and the time to calibrate",
+    "seconds, calibration_seconds": "the time to train and score, without reading the data, and "
+    "the time to calibrate",
     "config": "the whole configuration",
 }
 _TRAINED = _SCORES | {
     "validation": "the accuracy on the source domains' validation images",
-    "training_images, duplicates": "how many were trained on, and how many left out as copies of one in another role",
+    "training_images, duplicates": "how many were trained on, and how many left out as copies of "
+    "one in another role",
     "wanting_photos": "the classes that more images should help most",
-    ".model, .learner, .log": "attributes: the model, its fastai Learner, and each loss at each step",
+    ".model, .learner, .log": "attributes: the model, its fastai Learner, and each loss at each "
+    "step",
 }
 _ROWS = {
     "path": "in a list with a row for each image: its path, or None if it was given in memory",
@@ -133,10 +151,12 @@ FUNCTIONS = {
     ),
     "evaluate": Entry(
         "Score a model on labelled images that it was not trained on.",
-        "model data * out force root layout target classes subsample skip_broken alias template vectors backbone exact device",
+        "model data * out force root layout target classes subsample skip_broken alias template "
+        "vectors backbone exact device",
         _SCORES
         | {
-            "images, trained_on": "how many were scored, and how many left out because the model was trained on them",
+            "images, trained_on": "how many were scored, and how many left out because the model "
+            "was trained on them",
             "page": "the file that was written, if any",
         },
         'zsdg.evaluate("model", "photos", out="mistakes")',
@@ -150,7 +170,8 @@ FUNCTIONS = {
             "layout": "how the data was read, in one line",
             "domains, classes": "their names",
             "images, counts": "how many are labelled, in all and for each domain and class",
-            "splits": "how many the files put under train, val and test, and how many are unlabelled",
+            "splits": "how many the files put under train, val and test, and how many are "
+            "unlabelled",
             "left_out": "how many files were left out, by reason",
             "vectors": "how each class's name became a vector",
             "problems, ready": "everything odd, and whether training can start",
@@ -160,7 +181,8 @@ FUNCTIONS = {
     ),
     "sweep": Entry(
         "Run a grid of runs, or finish one.",
-        f"data * out methods settings targets seeds lambdas vary ray dry_run unseen recipe seed changes develop {_DATA}",
+        "data * out methods settings targets seeds lambdas vary ray dry_run "
+        f"unseen recipe seed changes develop {_DATA}",
         {
             "runs, ran, skipped, failed": "how many runs the grid has, and what became of them",
             "seconds": "the whole time",
@@ -174,9 +196,11 @@ FUNCTIONS = {
         "Make tables, tests and plots from a sweep's folder and its subfolders.",
         "folder * out baseline select force",
         {
-            "rows": "for each configuration and setting: dataset, track, method, recipe, backbone, vectors, lambda, setting, dg, zsdg, harmonic, n",
+            "rows": "for each configuration and setting: dataset, track, method, recipe, "
+            "backbone, vectors, lambda, setting, dg, zsdg, harmonic, n",
             "overall": "the same over all settings",
-            "tests": "paired differences from the baseline, or else from each vanilla twin: gain, its 95% interval low to high, pairs, p",
+            "tests": "paired differences from the baseline, or else from each vanilla twin: gain,"
+            " its 95% interval low to high, pairs, p",
             "folder": "where the files are",
         },
         'print(zsdg.report("runs", baseline="s-agg"))',
@@ -185,10 +209,12 @@ FUNCTIONS = {
     ),
     "tsne": Entry(
         "Draw a model's embeddings and class vectors in the plane.",
-        "model data * out force classes per_class seed root layout target subsample skip_broken alias vectors backbone device",
+        "model data * out force classes per_class seed root layout target subsample skip_broken "
+        "alias vectors backbone device",
         {
             "title, names, unseen": "what is drawn",
-            "anchors, points, labels": "the places of the class vectors and of the images, and each image's class",
+            "anchors, points, labels": "the places of the class vectors and of the images, and "
+            "each image's class",
             ".plot()": "draws it",
         },
         'zsdg.tsne("model", "sample", per_class=40).plot()',
@@ -215,7 +241,8 @@ FUNCTIONS = {
         'model = zsdg.load_model("model")',
     ),
     "Model.predict": Entry(
-        "Name the class of each image. Safe from several threads; images in memory leave nothing on the disk.",
+        "Name the class of each image. Safe from several threads; images in memory leave nothing "
+        "on the disk.",
         "images classes * top reject alias vectors",
         _ROWS,
         'model.predict(["a.jpg", pil_image, array, jpeg_bytes], classes=["dog", "zebra"])',

@@ -47,7 +47,7 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     opaque = values != image.info["transparency"]
     return Image.fromarray(np.dstack([grey, opaque.astype(np.uint8) * 255]))
 
-# %% ../../nbs/library/data/01_images.ipynb #87a54b92
+# %% ../../nbs/library/data/01_images.ipynb #c42ad468
 _TURNS = dict(
     enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), start=2)
 )  # by EXIF orientation
@@ -158,9 +158,10 @@ class Shape:
         pixels = np.array(image.resize((self.width, self.height), reducing_gap=3))
         return torch.from_numpy(np.atleast_3d(pixels).transpose(2, 0, 1))
 
-# %% ../../nbs/library/data/01_images.ipynb #acd7c3a9
+# %% ../../nbs/library/data/01_images.ipynb #d74edb4f
 Prepare = Callable[[Image.Image], Tensor]
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 DRAFT = 320  # a large JPEG is decoded to no less than this
 
 

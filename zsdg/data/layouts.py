@@ -37,7 +37,7 @@ def split_folders(places: Iterable[Place]) -> dict[Place, str]:
         for depth, name in enumerate(place):
             children[place[:depth]].add(name)
     uses = Counter(fold(name) for names in children.values() for name in names)
-    found = {}
+    found: dict[Place, str] = {}
     for parent, names in children.items():
         said = {name: split for name in names if (split := split_named(name))}
         plain = {name for name in said if name.lower() in SPLITS}

@@ -86,7 +86,8 @@ def place_in_plane(model: Model, images: ScoredImages, seed: int) -> Map:
         images.config,
     )
     return Map(
-        title=f"{config['method']} on {config['dataset']}, target {config['target']} ({config['track']}, {config['recipe']})",
+        title=f"{config['method']} on {config['dataset']}, target {config['target']} "
+        f"({config['track']}, {config['recipe']})",
         names=[images.names[c] for c in classes],
         unseen=(classes >= len(model.seen)).tolist(),
         anchors=places[: len(classes)],

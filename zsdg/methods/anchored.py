@@ -83,6 +83,11 @@ ZERO_SHOT_DOUBT = (1.19, -0.61)
 class Gaussians(nn.Module):
     "A mean for each of `classes`, and one covariance, in `width` dimensions."
 
+    middle: Tensor
+    precision: Tensor
+    means: Tensor
+    directions: Tensor
+
     def __init__(self, classes: int, width: int) -> None:
         super().__init__()
         self.middle, self.precision = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.eye(width))
@@ -121,6 +126,9 @@ TERMS = "name bias relatives seen fit distance scarce progress nearer novelty".s
 class LogitTerms(nn.Module):
     "The terms of every class's logit, for seen classes with the unit `texts` (S, D)."
 
+    counts: Tensor
+    blend: Tensor
+
     def __init__(self, texts: Tensor, width: int) -> None:
         super().__init__()
         classes, size = texts.shape
@@ -150,8 +158,8 @@ class LogitTerms(nn.Module):
         outward, within, progress = self.inner(inner)
         within = within - 1 / self.counts
         novelty = within.amin(1, keepdim=True).clamp(min=0.1).log().expand_as(within)
-        with_images = (torch.ones_like(fit), fit - fit.mean(), further, further / self.counts)
-        with_images += (progress, outward - within, novelty)
+        with_images = [torch.ones_like(fit), fit - fit.mean(), further, further / self.counts]
+        with_images += [progress, outward - within, novelty]
         return [
             SCALE * output @ texts.T,
             SCALE * middle @ texts.T,
@@ -231,6 +239,8 @@ class Anchored(ZeroShot):
     "A vision-language model's names, together with Gaussians of the classes that have images."
 
     reads_inner, solves_on = True, 65_536
+    among_seen: Tensor
+    among_all: Tensor
 
     def __init__(self, spec: MethodSpec, recipe: Recipe) -> None:
         super().__init__(spec, recipe)

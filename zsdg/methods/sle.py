@@ -70,7 +70,7 @@ def gradient_penalty(scores: Tensor, *points: Tensor, one_sided: bool = False) -
 
 
 def first_critic_loss(
-    critic: Joint, visual: Tensor, semantic: Tensor, vectors: Tensor, recipe: SleRecipe
+    critic: nn.Module, visual: Tensor, semantic: Tensor, vectors: Tensor, recipe: SleRecipe
 ) -> Tensor:
     "L_D1, for detached latents (N, L) and their class `vectors` (N, D)."
     between = semantic.lerp(visual, torch.rand_like(visual[:, :1])).requires_grad_()
@@ -88,9 +88,9 @@ def move_centers(
     counts = shares.sum(0)[:, None]
     centers -= rate * (2 * counts * centers - shares.T @ (visual + semantic)) / counts.clamp(min=1)
 
-# %% ../../nbs/06_structured_latent.ipynb #3f2e6aec
+# %% ../../nbs/06_structured_latent.ipynb #ac4e4935
 def second_critic_loss(
-    critic: Joint,
+    critic: nn.Module,
     visual: Tensor,
     semantic: Tensor,
     vectors: Tensor,

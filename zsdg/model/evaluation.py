@@ -132,9 +132,9 @@ class ScoredImages:
             )
             in_group = logits.masked_fill(is_seen != (truth < seen)[:, None], -torch.inf).argmax(1)
             parts.append((logits.argmax(1), in_group, chances.amax(1)))
-        label, in_group, chance = (torch.cat(column).numpy() for column in zip(*parts, strict=True))
+        label, within, chance = (torch.cat(column).numpy() for column in zip(*parts, strict=True))
         images = take(self.data.images, self.rows.tolist())
-        return Answers(self.names, seen, images, self.labels, label, in_group, chance)
+        return Answers(self.names, seen, images, self.labels, label, within, chance)
 
 # %% ../../nbs/library/model/08_evaluation.ipynb #1e74291f
 def untrained_twin(model: Model, classifier: Classifier) -> Classifier | None:

@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,7 @@ def _read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 # %% ../../nbs/library/model/04_files.ipynb #715fbc81
 def _origin(stored: dict[str, Any]) -> Origin:
-    return Origin(**stored | {"parts": tuple(stored.get("parts", ()))})
+    return replace(Origin(**stored), parts=tuple(stored.get("parts", ())))
 
 
 def _method(manifest: dict[str, Any], tensors: dict[str, Tensor], place: str | None) -> Method:
@@ -158,7 +158,7 @@ def _method(manifest: dict[str, Any], tensors: dict[str, Tensor], place: str | N
         key.removeprefix("method."): t for key, t in tensors.items() if key.startswith("method.")
     }
     method.load_state_dict(own)
-    return method.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload, no-any-return]
+    return method.to(memory_format=torch.channels_last).eval()
 
 
 def _assemble(folder: Path, place: str | None) -> Model:
@@ -175,8 +175,7 @@ def _assemble(folder: Path, place: str | None) -> Model:
         vectors_origin=_origin(manifest["vectors"]),
         backbone_origin=_origin(manifest["backbone"]) if manifest["backbone"] else None,
         trained_on=tensors["trained_on"],
-        **{name: manifest[name] for name in _PLAIN}
-        | {name: dict(manifest[name]) for name in ("aliases", "spellings")},
+        **{name: manifest[name] for name in _PLAIN},
     )
 
 # %% ../../nbs/library/model/04_files.ipynb #b94c903e

@@ -112,7 +112,7 @@ def _confusion(answers: Answers, most: int = 25) -> str:
 
 def _thumbnail(image: Image.Image) -> str:
     scale, content = 160 / max(image.size), io.BytesIO()
-    image.resize([max(1, round(scale * side)) for side in image.size]).save(content, "JPEG")  # type: ignore[arg-type]
+    image.resize([max(1, round(scale * side)) for side in image.size]).save(content, "JPEG")
     return base64.b64encode(content.getvalue()).decode()
 
 

@@ -27,7 +27,7 @@ HEADER = r"path,label,score,(label_\d+,score_\d+,)*(none_of_these,)?error\r?\n"
 
 
 def _cells(row: Answer, top: int) -> list[object]:
-    further = [*row.get("top", [])[1:], *[{}] * top][: top - 1]
+    further: list[Answer] = row.get("top", [{}] * top)[1:]
     ranks = [rank.get(key) for rank in [row, *further] for key in ("label", "score")]
     return [row["path"], *ranks, row["none_of_these"], row.get("error")]
 

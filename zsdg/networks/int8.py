@@ -84,7 +84,7 @@ def _groups(block: Any) -> list[list[nn.Linear]]:
 @torch.no_grad()
 def channel_statistics(vision: Any) -> Tensor:
     "The mean and size (2, channels) of the inputs of each of the `_groups`, one after another."
-    found = []
+    found: list[Tensor] = []
 
     def record(layer: nn.Linear, inputs: tuple[Tensor]) -> None:
         values = inputs[0].flatten(0, 1)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VALIDATION', 'batch_shape', 'count_steps', 'draw_rows', 'epoch_rows', 'augment', 'balanced']
 
-# %% ../../nbs/library/training/03_batches.ipynb #7d1cbdd7
+# %% ../../nbs/library/training/03_batches.ipynb #9822b1b8
 import math
 
 import numpy as np

@@ -330,7 +330,8 @@ class CudaGraphs(Callback):  # type: ignore[misc]
 
     def replayed(self) -> Callable[[Batch, Hashable], Losses]:
         "The Learner's `method_step`, by way of fixed tensors and `Captured`."
-        learn, fixed, outputs = self.learn, [], {}
+        learn, outputs = self.learn, {}
+        fixed: list[Batch] = []
         groups = [*learn.opt.opt.param_groups, *(group for group, _ in learn.other_rates)]
         rates = torch.zeros(len(groups), device=learn.prepared.device)
 
@@ -347,7 +348,9 @@ class CudaGraphs(Callback):  # type: ignore[misc]
         captured = Captured(step)
 
         def take_step(batch: Batch, phase: Hashable) -> Losses:
-            tensors = {k: v for k, v in vars(batch).items() if isinstance(v, Tensor)}
+            tensors: dict[str, Any] = {
+                k: v for k, v in vars(batch).items() if isinstance(v, Tensor)
+            }
             if not fixed:
                 fixed.append(replace(batch, **{name: t.clone() for name, t in tensors.items()}))
             for name, tensor in tensors.items():

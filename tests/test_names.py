@@ -24,6 +24,7 @@ NAMES = ["bag", "rain coat", "dress"]
         ("a.txt", "n00000001 bag\nn00000002 rain coat\nn00000003 dress"),
         ("a.csv", "\ufeffStock;\n;\nid;Class Name;count\n0;bag;3\n1;rain coat;4\n2;dress;5\n"),
         ("a.csv", "label,name\n0,bag\n1,rain coat\n2,dress\n"),
+        ("a.csv", "```csv\nclass,note\nbag,a\nrain coat,b\ndress,c\n```\n"),
         ("a.csv", "name\nbag\nrain coat\ndress"),
         ("a.tsv", "0\tbag\n1\train coat\n2\tdress"),
         ("a.json", json.dumps(dict(enumerate(NAMES)))),
@@ -36,6 +37,9 @@ def test_every_file_gives_the_same_names(tmp_path, name, text):
 
 
 def test_what_is_unclear_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("class,description\n")
+    with pytest.raises(zsdg.InputError, match="no class names"):
+        read_names(tmp_path / "a.csv")
     (tmp_path / "a.txt").write_text("bag,tasche\ncoat,mantel\n")
     with pytest.raises(zsdg.InputError, match="one class or several"):
         read_names(tmp_path / "a.txt")

@@ -2,16 +2,19 @@
 
 import itertools
 import json
+import os
 import random
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
 import psutil
 import pytest
+import torch
 from made import COMMAND, colours, flags, in_new_process, scores
 
 import zsdg
@@ -67,6 +70,27 @@ def test_killing_loses_nothing_and_repeats_nothing(clean, small, undisturbed, tm
     summary = zsdg.sweep(clean, out=tmp_path, **GRID, **small)
     assert summary["skipped"] == len(kept) and kept.items() <= stamps(tmp_path).items()
     assert results(tmp_path) == undisturbed
+
+
+def test_a_large_sweep_gives_each_core_a_run_and_the_scores_of_one_thread(clean, small, tmp_path):
+    def started(threads):
+        return subprocess.Popen(
+            [*COMMAND, "sweep", clean, "--out", tmp_path / threads, *flags(GRID | small | many)],
+            env=os.environ | {"OMP_NUM_THREADS": threads},
+        )
+
+    many = {"seeds": 4}
+    process = started("2")
+    wait_for(lambda: stamps(tmp_path / "2"))
+    workers = psutil.Process(process.pid).children()
+    assert len(workers) == (2 if sys.platform == "linux" and not torch.cuda.is_available() else 0)
+    process.send_signal(signal.SIGINT)
+    process.wait()
+    assert not psutil.wait_procs(workers, timeout=30)[1]
+    assert [process.wait() for process in (started("2"), started("1"))] == [0, 0]
+    assert len(results(tmp_path / "2")) == 24
+    if workers:
+        assert results(tmp_path / "2") == results(tmp_path / "1")
 
 
 def test_two_sweeps_share_a_folder(clean, small, undisturbed, tmp_path):

@@ -54,7 +54,7 @@ def _split(line: str, known: Mapping[str, str]) -> list[str]:
         parts = parts[count:]
     return names
 
-# %% ../nbs/library/base/05_names.ipynb #3d9cf8c6
+# %% ../nbs/library/base/05_names.ipynb #c5e74273
 NAME_COLUMNS = (
     "classname labelname categoryname displayname name names class classes label labels category "
     "categories"
@@ -64,7 +64,10 @@ _FILE = re.compile(r".+\.(txt|csv|tsv|jsonl?|npy|names|lst|list|ya?ml|xlsx?|md)"
 
 def _lines(path: Path) -> list[str]:
     "The lines of a text file that say something."
-    lines = (re.sub(r"^\s*#.*|\s+#\s.*|^sep=.$", "", line) for line in read_text(path).splitlines())
+    lines = (
+        re.sub(r"^\s*#.*|\s+#\s.*|^sep=.$|^```.*", "", line)
+        for line in read_text(path).splitlines()
+    )
     return [line.strip() for line in lines if line.strip(' \t,;"')]
 
 
@@ -81,6 +84,8 @@ def _names_in_text(path: Path, known: Mapping[str, str]) -> list[str]:
     if table := find_table("\n".join(lines), NAME_COLUMNS):
         header = [fold(cell) for cell in table[0]]
         for title in (title for title in NAME_COLUMNS if title in header):
+            if not table[1:] and not all(cell in known for cell in header):
+                raise InputError(f"{path} has a header, and no class names under it")
             if _worded(cells := _column(table[1:], header.index(title))):
                 return cells
     if lines and (first := fold(lines[0].strip(',;"'))) in NAME_COLUMNS and first not in known:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER_METHODS', 'sweep']
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #57671732
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #0ff0a54f
 import copy
 import itertools
 import time
@@ -21,7 +21,7 @@ from ..data.benchmarks import Data
 from ..data.domains import ranks
 from ..errors import InputError, listed, note, some
 from .records import Stored, flat, read_records, record_path, store
-from .workers import PACK, Cluster, work
+from .workers import PACK, Cluster, cores_for, work, work_on_cores
 from ..methods.registry import resolve, settable
 from ..reference import documented
 from ..storage import fingerprint
@@ -115,13 +115,13 @@ def _packs(runs: Sequence[PreparedData], gpu: bool, out: Path) -> Iterator[list[
 def _pack_size(run: PreparedData, gpu: bool) -> int:
     return PACK if gpu and not run.config.finetune else 1
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #31723732
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #531db114
 def _thinned(run: PreparedData, start: int, steps: int) -> PreparedData:
     "`run` for some `steps` on a few images, the `start`-th such few."
     run, train = copy.copy(run), run.split.train
     each, rank = run.recipe.batch_size // len(run.split.sources) + 1, ranks(run.data.domain[train])
     few = train[(rank // each == start) | (ranks(run.data.label[train]) == 0) | (rank == 0)]
-    run.split = replace(run.split, train=few, validation=few[:8], test=few[:8])
+    run.split = replace(run.split, train=few, validation=few[:8], test=few[:0])
     run.recipe = replace(run.recipe, epochs=0, min_steps=steps)
     return run
 
@@ -132,7 +132,7 @@ def _timed(function: Callable[[Any], Any], argument: Any) -> float:
     return time.perf_counter() - start
 
 
-def _estimate(runs: Sequence[PreparedData]) -> float:
+def _estimate(runs: Sequence[PreparedData], cores: int) -> float:
     first, size = runs[0], _pack_size(runs[0], runs[0].device.type == "cuda")
     load([_thinned(first, 0, 1)])
     probe = _thinned(first, 1, 1)
@@ -146,14 +146,20 @@ def _estimate(runs: Sequence[PreparedData]) -> float:
         if error := work(probes[:1])[0]["error"]:
             note(f"{name} failed its trial, so the estimate leaves it out: {error}")
             continue
-        seconds = _timed(work, probes) / len(probes)
+        if cores > 1:
+            records = list(work_on_cores([probes] * 2 * cores, probes, cores))
+            seconds = min(record["scores"]["seconds"] for (record,) in records)
+        else:
+            seconds = _timed(work, probes) / len(probes)
         total += seconds * sum(
             count_steps(run) / steps if run.method_class.batched else 1 for run in own
         )
     return total
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #4fb34c4e
-def _carry_out(runs: Sequence[PreparedData], out: Path, ray: str | None) -> Iterator[Stored]:
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #0e4862f5
+def _carry_out(
+    runs: Sequence[PreparedData], out: Path, ray: str | None, cores: int
+) -> Iterator[Stored]:
     with ExitStack() as stack:
         gpus = runs[0].config.device != "cpu"
         cluster = stack.enter_context(closing(Cluster(ray, gpus))) if ray else None
@@ -161,6 +167,8 @@ def _carry_out(runs: Sequence[PreparedData], out: Path, ray: str | None) -> Iter
             load(group := [run for run in runs if run.reader == reader])
             if cluster:
                 finished = cluster.work(group[0], _packs(group, cluster.gpus, out))
+            elif cores > 1:
+                finished = work_on_cores(_packs(group, False, out), group, cores)
             else:
                 finished = map(work, _packs(group, group[0].device.type == "cuda", out))
             yield from itertools.chain.from_iterable(finished)
@@ -201,10 +209,14 @@ def sweep(
         raise InputError("the grid is empty; give at least one method, target and seed")
     todo, summary = _missing(runs, out), dict[str, Any](runs=len(runs), ran=0, failed=0)
     if dry_run:
-        summary["estimated_seconds"] = round(_estimate(todo), 1) if todo else 0.0
+        summary["estimated_seconds"] = round(_estimate(todo, cores_for(runs)), 1) if todo else 0.0
     elif todo:
         for record in tqdm(
-            _carry_out(todo, out, ray), "sweep", len(todo), unit="run", smoothing=0.02
+            _carry_out(todo, out, ray, cores_for(runs)),
+            "sweep",
+            len(todo),
+            unit="run",
+            smoothing=0.02,
         ):
             if record["error"]:
                 held = record["config"]

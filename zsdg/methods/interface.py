@@ -240,7 +240,7 @@ class Method(nn.Module):
         spread = (middle - low).clamp(min=0.2 * SHARPNESS)
         return 4 * (middle - best) / spread - 5
 
-# %% ../../nbs/library/methods/02_interface.ipynb #44220242
+# %% ../../nbs/library/methods/02_interface.ipynb #8a0b4f20
 @dataclass(frozen=True)
 class SemanticRecipe(Recipe):
     "A recipe with a weight for the semantic loss."
@@ -270,11 +270,11 @@ class Semantic(Method):
         )
 
     @torch.no_grad()
-    def fit_head(self, source: SourceFeatures) -> None:
-        "Replace the head by a least-squares classifier of the embeddings."
+    def fit_head(self, source: SourceFeatures, penalty: float = 1e-4) -> None:
+        "Replace the head by a least-squares classifier of the embeddings, with a ridge `penalty`."
         embeddings = self.projection(source.features[source.fitting])
         wanted = SHARPNESS * functional.one_hot(source.labels[source.fitting], len(self.seen))
-        weight, bias = ridge(embeddings, wanted, penalty=1e-4)
+        weight, bias = ridge(embeddings, wanted, penalty)
         self.head.load_state_dict({"weight": weight, "bias": bias})
 
     def classify(self, embeddings: Tensor) -> Tensor:

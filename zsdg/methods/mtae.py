@@ -51,7 +51,7 @@ def make_decoder(spec: MethodSpec, recipe: MtaeRecipe) -> nn.Module:
         nn.Linear(size, width), nn.BatchNorm1d(width, eps=0.1), nn.ReLU(), nn.Linear(width, values)
     )
 
-# %% ../../nbs/04_s_mtae.ipynb #44bfaf5d
+# %% ../../nbs/04_s_mtae.ipynb #528c33d8
 @register("mtae", semantic_weight=0.0)
 @register("s-mtae")
 class Mtae(Semantic):
@@ -81,7 +81,8 @@ class Mtae(Semantic):
         return losses | self.pull(embeddings, batch.labels) | {"probe": probe}
 
     def solve(self, source: SourceFeatures) -> None:
-        self.fit_head(source)
+        pretrained = len(self.spec.shape) == 1 or self.spec.backbone is not None
+        self.fit_head(source, penalty=1.0 if pretrained else 1e-4)
 
     @classmethod
     def preset(cls, recipe: str, inputs: str) -> Preset:

@@ -22,6 +22,7 @@ from PIL import Image
 import zsdg
 from tools.baselines import plain_pytorch, stock_transformers
 from zsdg.data.archives import read_sample
+from zsdg.data.benchmarks import BENCHMARKS
 from zsdg.data.images import picture
 from zsdg.experiments.records import make_record, record_path
 from zsdg.methods.anchored import Anchored
@@ -71,7 +72,7 @@ def row(what: str, found: Row, bound: str = "", seconds: float = 0) -> Row:
 
 
 def training(folder: Path) -> Iterator[Row]:
-    def means(scores: list[Any]) -> Row:
+    def means(scores: tuple[Any, ...]) -> Row:
         return {key: fmean(each[key] for each in scores) for key in ("seconds", "dg", "zsdg")}
 
     cells = [
@@ -79,14 +80,14 @@ def training(folder: Path) -> Iterator[Row]:
         for s, t in ((1, 0), (2, 30), (3, 45), (4, 60))
     ]
     carry_out(prepare(changes={"epochs": 0}))
-    bound = means([plain_pytorch(prepare(**cell)) for cell in cells])
+    # In turns, so that a change in the machine's speed meets both sides.
+    turns = [(plain_pytorch(prepare(**cell)), carry_out(prepare(**cell))) for cell in cells]
+    bound, ours = map(means, zip(*turns, strict=True))
     yield row("plain PyTorch, a run of 4 cells", bound)
-    yield row(
-        "s-agg, the same cells",
-        means([carry_out(prepare(**c)) for c in cells]),
-        "plain PyTorch",
-        bound["seconds"],
-    )
+    yield row("s-agg, the same cells", ours, "plain PyTorch", bound["seconds"])
+    grid = zsdg.sweep(out=folder, methods="s-agg", seeds=1, vectors="glove-paper")
+    each = {"seconds": grid["seconds"] / grid["ran"]}
+    yield row("s-agg, a run in a sweep of all 24 cells", each, "plain PyTorch", bound["seconds"])
     for method in ("s-mtae", "s-fc", "sle-m3", "cumix", "socher", "s-agg-plus"):
         seconds = carry_out(prepare(method=method, **cells[0]))["seconds"]
         yield row(f"{method}, one cell", {"seconds": seconds}, "plain PyTorch", bound["seconds"])
@@ -136,6 +137,26 @@ def _images(folder: Path, count: int) -> Path:
         image = picture(sample.images, source)
         image.putpixel((0, 0), (number % 256, number // 256 % 256, number // 65536))
         image.save(place / f"{number}.png", compress_level=1)
+    return folder
+
+
+def _domainnet(folder: Path, count: int) -> Path:
+    "About `count` images of noise, with DomainNet's folders and lists."
+    random, classes = np.random.default_rng(0), sorted(BENCHMARKS["domainnet"].classes)
+    domains = "clipart", "infograph", "painting", "quickdraw", "real", "sketch"
+    each = count // (len(domains) * len(classes))
+    for domain in domains:
+        lists: dict[str, list[str]] = {"train": [], "test": []}
+        for label, name in enumerate(classes):
+            (folder / domain / name).mkdir(parents=True)
+            for number in range(each):
+                path = f"{domain}/{name}/{number}.jpg"
+                Image.fromarray(random.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(
+                    folder / path
+                )
+                lists["train" if number % 3 else "test"].append(f"{path} {label}\n")
+        for use, lines in lists.items():
+            (folder / f"{domain}_{use}.txt").write_text("".join(lines))
     return folder
 
 
@@ -195,6 +216,16 @@ def scale(folder: Path) -> Iterator[Row]:
         "zsdg evaluate, {} images": (
             10_000,
             lambda n: command("evaluate", model, images(n), "--target", "domain0"),
+        ),
+        "zsdg train, sle-m3 for an epoch, a DomainNet of {} images": (
+            6_210,
+            lambda n: command(
+                "train",
+                "domainnet",
+                "--root",
+                _domainnet(folder / f"domainnet{n}", n),
+                *"--backbone small --method sle-m3 --set epochs=1 --set min_steps=0".split(),
+            ),
         ),
         "zsdg report, {} runs": (
             960,

@@ -29,17 +29,24 @@ from zsdg.training.runs import carry_out
 KEYS = ("dg", "zsdg", "harmonic", "all")
 
 
-def draw(source: Path, target: Path | None, seed: int) -> pd.DataFrame:
+def draw(
+    source: Path,
+    target: Path | None,
+    seed: int,
+    shots: int = 16,
+    tests: int = 20,
+    classes: int = 24,
+) -> pd.DataFrame:
     random, rows = np.random.default_rng(seed), []
-    for folder in sorted(random.permutation(np.array(sorted(source.iterdir())))[:24]):
+    for folder in sorted(random.permutation(np.array(sorted(source.iterdir())))[:classes]):
         own = random.permutation(np.array(sorted(folder.iterdir())))
         others = (
             random.permutation(np.array(sorted((target / folder.name).iterdir())))
             if target
-            else own[16:]
+            else own[shots:]
         )
-        rows += [(path, folder.name, "source") for path in own[:16]]
-        rows += [(path, folder.name, "target") for path in others[:20]]
+        rows += [(path, folder.name, "source") for path in own[:shots]]
+        rows += [(path, folder.name, "target") for path in others[:tests]]
     return pd.DataFrame(rows, columns=["path", "label", "domain"])
 
 
@@ -80,14 +87,22 @@ def contest(
     return found | {"anchored": {key: record[key] for key in KEYS} | own}
 
 
-def main() -> None:
+def make_parser(description: str) -> argparse.ArgumentParser:
+    def folder(text: str) -> Path:
+        return Path(text).resolve()
+
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        description=description, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("out", type=Path)
     parser.add_argument("name")
-    parser.add_argument("source", type=Path)
-    parser.add_argument("target", type=Path, nargs="?")
+    parser.add_argument("source", type=folder)
+    parser.add_argument("target", type=folder, nargs="?")
+    return parser
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--foreign", type=Path, help="a folder with images of none of the classes")
     parser.add_argument("--seeds", type=int, default=2)
@@ -95,7 +110,7 @@ def main() -> None:
     foreign = sorted(options.foreign.rglob("*.jpg")) if options.foreign else []
     rounds: dict[str, list[dict[str, float]]] = defaultdict(list)
     for seed in range(options.seeds):
-        table = draw(options.source.resolve(), options.target and options.target.resolve(), seed)
+        table = draw(options.source, options.target, seed)
         for third in range(3):
             unseen = sorted(set(table["label"]))[third::3]
             for name, scores in contest(

@@ -169,7 +169,7 @@ def _entries(path: Path, member: str | None) -> Iterator[tuple[str, Vector]]:
         else:
             yield from _text_entries(file)
 
-# %% ../../nbs/library/semantic/01_word_vectors.ipynb #f5111935
+# %% ../../nbs/library/semantic/01_word_vectors.ipynb #329bdeb2
 def _convert(path: Path, member: str | None, array: Path, index: Path) -> None:
     tokens: list[str] = []
     with replacing(array) as draft, draft.open("wb") as output:
@@ -212,7 +212,9 @@ class WordVectors:
             [member, *(remembered_digest(p) for p in [path, *_sidecars(path)] if p.exists())]
         )
         self.origin = Origin(name or str(path.resolve() / (member or "")), digest)
-        array, index = (cache_folder() / "words" / f"{digest}.{end}" for end in ("float32", "json"))
+        array, index = (
+            cache_folder() / "words" / f"{digest}.2.{end}" for end in ("float32", "json")
+        )
         tokens = None
         with suppress(OSError, ValueError, TypeError):  # a missing or cut file is made again
             if (parsed := json.loads(index.read_bytes()))["bytes"] == array.stat().st_size:

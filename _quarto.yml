@@ -8,7 +8,10 @@ format:
     from: markdown-smart # keeps the two hyphens of an option
     html-math-method: mathml
     grid:
-      body-width: 900px
+      sidebar-width: 220px
+      body-width: 1000px
+      margin-width: 170px
+    code-overflow: wrap
 website:
   page-navigation: true
   search: true
@@ -18,7 +21,14 @@ website:
     contents:
       - text: Home
         href: index.ipynb
-      - auto: "0*.ipynb"
+      - 01_domains.ipynb
+      - 02_semantic_space.ipynb
+      - 03_s_agg.ipynb
+      - 04_s_mtae.ipynb
+      - 05_s_fc.ipynb
+      - 06_structured_latent.ipynb
+      - 07_ablations.ipynb
+      - 08_tsne.ipynb
       - section: Guides
         contents: "guides/*.ipynb"
       - section: Results

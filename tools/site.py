@@ -1,7 +1,7 @@
 """What the site needs before and after nbdev builds it.
 
 python -m tools.site prepare   link each page to its notebook, if ZSDG_REPOSITORY has an address
-python -m tools.site check     fail on a dead link, leaked markup or a picture without alt text
+python -m tools.site check     fail on a dead or doubled link, leaked markup or a picture without alt text
 """
 
 import json
@@ -52,6 +52,9 @@ def _faults(path: Path) -> Iterator[str]:
     yield from (
         "a picture without alt text" for tag in page.select("main img") if not tag.get("alt")
     )
+    entries = [tag["href"] for tag in page.select("#quarto-sidebar a.sidebar-link[href]")]
+    if len(set(entries)) < len(entries):
+        yield "a page that stands twice in the sidebar"
     for text in page.select("main")[0].find_all(string=True):
         if not text.find_parent(["code", "pre", "math", "style", "script"]) and (
             leak := re.search(LEAKS, str(text))

@@ -12,6 +12,7 @@ from made import COMMAND, scores
 
 import zsdg
 from zsdg.data.images import digests, open_image
+from zsdg.networks import int8
 from zsdg.networks.backbones import Backbone, FeatureReader, Tower, _loaded, open_backbone
 
 CPU = torch.device("cpu")
@@ -169,3 +170,13 @@ def test_a_changed_tokenizer_is_refused(clean, towers, tmp_path):
     (own / "tokenizer.json").write_text(json.dumps(tokenizer))
     with pytest.raises(zsdg.InputError, match=r"differs from it in tokenizer\.json"):
         zsdg.predict(tmp_path / "model", clean / "dark/red", classes="red,black")
+
+
+def test_without_the_int8_operators_features_are_floats(clean, towers, computed, monkeypatch):
+    paths, backbone = [str(clean / "dim/red/p0.png")], open_backbone(towers)
+    exact, _ = read_features(paths, backbone, CPU, precision="float32")
+    monkeypatch.setattr(torch.ops, "onednn", object(), raising=False)
+    monkeypatch.setattr(int8, "largest_weight", int8.largest_weight.__wrapped__)
+    assert backbone.arithmetic("int8", CPU) in ("bfloat16", "float32")
+    features, _ = read_features(paths, backbone, CPU)
+    assert torch.cosine_similarity(features.float(), exact.float()) > 0.995

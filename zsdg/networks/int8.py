@@ -31,9 +31,13 @@ def largest_weight() -> int:
     "How large a weight this processor multiplies without overflow; 0 if it has no kernels."
     if platform.machine() not in ("x86_64", "AMD64") or not torch.backends.mkldnn.is_available():
         return 0
-    packed = torch.ops.onednn.qlinear_prepack(torch.full((64, 64), 127, dtype=torch.int8), [64, 64])
+    weights = torch.full((64, 64), 127, dtype=torch.int8)
     inputs = torch.full((64, 64), 255, dtype=torch.uint8)
-    products = _multiply(inputs, 0, packed, torch.ones(64), torch.zeros(64, dtype=torch.long))
+    try:
+        packed = torch.ops.onednn.qlinear_prepack(weights, [64, 64])
+        products = _multiply(inputs, 0, packed, torch.ones(64), torch.zeros(64, dtype=torch.long))
+    except (AttributeError, RuntimeError):  # the operators are missing, or take other arguments
+        return 0
     return 127 if (products == 64 * 127 * 255).all() else 63
 
 # %% ../../nbs/library/networks/03_int8.ipynb #7a570ba7

@@ -8,14 +8,26 @@ __all__ = ['UNSUITED', 'INNER_EVENTS', 'Examples', 'IndexLoader', 'make_loaders'
 
 # %% ../../nbs/library/training/04_learner.ipynb #c2ffb9b1
 import time
-import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import fastai.callback.progress
+import fastai.callback.schedule  # noqa: F401 (gives Learner its fit_one_cycle and lr_find)
 import numpy as np
 import torch
 import torch._dynamo  # torch.optim would import it inside the first run's time
+from fastai.callback.core import (
+    Callback,
+    CancelBatchException,
+    CancelStepException,
+)
+from fastai.data.core import DataLoaders
+from fastai.data.load import DataLoader
+from fastai.learner import AvgMetric, Learner
+from fastai.losses import CrossEntropyLossFlat
+from fastai.optimizer import OptimWrapper
+from fastai.torch_core import show_image, subplots
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -42,21 +54,6 @@ from zsdg.training.graphs import (
     require_finite,
 )
 from .prepared import PreparedData
-
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # fastai's use of torch.jit
-    import fastai.callback.progress
-    import fastai.callback.schedule  # noqa: F401 (gives Learner its fit_one_cycle and lr_find)
-    from fastai.callback.core import (
-        Callback,
-        CancelBatchException,
-        CancelStepException,
-    )
-    from fastai.data.core import DataLoaders
-    from fastai.data.load import DataLoader
-    from fastai.learner import AvgMetric, Learner
-    from fastai.losses import CrossEntropyLossFlat
-    from fastai.optimizer import OptimWrapper
-    from fastai.torch_core import show_image, subplots
 
 # %% ../../nbs/library/training/04_learner.ipynb #cd061e84
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ import torch
 from made import COMMAND, scores
 
 import zsdg
-from zsdg.data.images import digests, open_image
+from zsdg.data.images import open_image
+from zsdg.data.loading import digests
 from zsdg.networks import int8
 from zsdg.networks.backbones import Backbone, FeatureReader, Tower, _loaded, open_backbone
 
@@ -72,13 +73,6 @@ def test_two_processes_share_a_cache(clean, towers, computed):
     assert [process.wait() for process in processes] == [0, 0]
     zsdg.train(clean, backbone=towers, target="dark")
     assert not computed
-
-
-def test_an_unusable_cache_is_named(clean, towers, cli, monkeypatch, tmp_path):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("ZSDG_CACHE", str(tmp_path / "file"))
-    status, _, message = cli("train", clean, "--backbone", towers)
-    assert status == 2 and "ZSDG_CACHE" in message
 
 
 def test_a_changed_backbone_is_refused_and_a_moved_one_is_not(clean, towers, tmp_path):

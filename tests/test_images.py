@@ -1,15 +1,17 @@
 """Image files as people save them."""
 
+import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from made import flags
 from PIL import Image, ImageCms
 
 import zsdg
-from zsdg.data.images import open_image
+from zsdg.data.images import as_shown, open_image
 
 GRADIENT = np.arange(24, dtype=np.uint8).reshape(4, 6) * 10
 
@@ -132,12 +134,12 @@ def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path):
 
 
 def test_a_colour_profile_is_applied(tmp_path):
-    # sRGB with its red and green primaries exchanged, under another name.
+    # sRGB with its red and green primaries exchanged, and still its name.
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     profile = profile.replace(b"rXYZ", b"?XYZ").replace(b"gXYZ", b"rXYZ").replace(b"?XYZ", b"gXYZ")
     Image.new("RGB", (1, 1), (200, 0, 0)).save(
         tmp_path / "a.png",
-        icc_profile=profile.replace("sRGB".encode("utf-16-be"), "GRB!".encode("utf-16-be")),
+        icc_profile=profile,
     )
     assert open_image(tmp_path / "a.png").getpixel((0, 0)) == pytest.approx((0, 200, 0), abs=3)
 
@@ -148,3 +150,43 @@ def test_a_phones_heic_is_read_upright(tmp_path):
     Image.new("RGB", (128, 64), (200, 30, 30)).save(tmp_path / "a.heic", exif=exif.tobytes())
     image = open_image(tmp_path / "a.heic")
     assert image.size == (64, 128) and image.getpixel((9, 9)) == pytest.approx((200, 30, 30), abs=6)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("form", ["png", "tiff", "planes", "alpha"])
+def test_deep_colour(tmp_path, bits, form):
+    colours = np.dstack([GRADIENT, 255 - GRADIENT, GRADIENT // 2])
+    values = np.round(colours / 255 * (2**bits - 1)).astype(np.uint16)
+    content = {
+        "png": lambda: imagecodecs.png_encode(values),
+        "alpha": lambda: imagecodecs.png_encode(
+            np.dstack([values, np.full((4, 6), 65535, np.uint16)])
+        ),
+        "tiff": lambda: imagecodecs.tiff_encode(values, photometric=2, compression=8),
+        "planes": lambda: imagecodecs.tiff_encode(
+            np.moveaxis(values, 2, 0).copy(), photometric=2, planarconfig=2
+        ),
+    }[form]()
+    assert np.array_equal(open_image(content), colours)
+    assert np.array_equal(as_shown(Image.open(io.BytesIO(content))), colours)
+
+
+def test_a_tiffs_pages_are_refused_and_its_preview_is_not(tmp_path):
+    page = Image.fromarray(GRADIENT)
+    page.save(tmp_path / "a.tif", save_all=True, append_images=[page, page])
+    with pytest.raises(zsdg.InputError, match="3 pages"):
+        open_image(tmp_path / "a.tif")
+    page.save(tmp_path / "a.tif", save_all=True, append_images=[page.reduce(2)])
+    assert np.array_equal(np.asarray(open_image(tmp_path / "a.tif"))[..., 0], GRADIENT)
+
+
+def test_a_heics_thumbnail_is_not_decoded_in_its_place(tmp_path):
+    Image.new("RGB", (512, 384)).save(tmp_path / "a.heic", thumbnails=[128])
+    assert open_image(tmp_path / "a.heic", side=32).size == (512, 384)
+
+
+def test_a_jpeg_of_200_megapixels_is_decoded_smaller(tmp_path):
+    Image.new("L", (16320, 12240), 99).save(tmp_path / "a.jpg")
+    limit, image = Image.MAX_IMAGE_PIXELS, open_image(tmp_path / "a.jpg")
+    assert (image.size, image.getpixel((9, 9))) == ((4080, 3060), (99, 99, 99))
+    assert Image.MAX_IMAGE_PIXELS == limit

@@ -71,10 +71,10 @@ def test_damaged_and_newer_models_are_refused(copy, clean, cli):
     weights.write_bytes(weights.read_bytes()[:-1] + b"!")
     assert "is damaged" in cli("predict", copy, clean)[2]
     (copy / "model.json").write_text(
-        json.dumps(json.loads((copy / "model.json").read_text()) | {"version": 3})
+        json.dumps(json.loads((copy / "model.json").read_text()) | {"version": 99})
     )
     status, _, message = cli("predict", copy, clean)
-    assert status == 2 and "version 3" in message and "upgrade" in message
+    assert status == 2 and "version 99" in message and "upgrade" in message
 
 
 def test_unseen_and_new_names_can_win(model, clean):
@@ -145,7 +145,7 @@ def test_released_models_still_open(folder):
         assert result[key] == pytest.approx(stored[key], abs=2.6)  # one image, on another CPU
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_released_sweep_still_opens(tmp_path, version):
     rows = zsdg.report(RELEASED / f"sweep-v{version}", out=tmp_path)["rows"]
     assert [[row[key] for key in ("method", "dg", "zsdg", "n")] for row in rows] == json.loads(
@@ -153,7 +153,7 @@ def test_a_released_sweep_still_opens(tmp_path, version):
     )
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_released_sweep_is_resumed_and_not_run_again(tmp_path, version):
     out = shutil.copytree(RELEASED / f"sweep-v{version}", tmp_path / "runs")
     grid = dict(methods="agg,s-agg", settings=1, targets=45, seeds=2)

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import zsdg
-from zsdg.names import read_aliases, read_names
+from zsdg.aliases import read_aliases
+from zsdg.names import KnownNames, read_names
 from zsdg.semantic.classes import class_vectors
 
 NAMES = ["bag", "rain coat", "dress"]
@@ -57,8 +58,7 @@ def test_numbers_and_commas_in_folder_names(tree, small):
     assert result["config"]["unseen"] == ["cyan, green", "yellow"]
     assert zsdg.check(tree, vectors=small["vectors"])["vectors"]["007.red"] == "word red"
     assert (
-        zsdg.predict(result.model, tree / "dark/007.red", classes="red,blue")[0]["label"]
-        == "007.red"
+        zsdg.predict(result.model, tree / "dark/007.red", classes="red,blue")[0]["label"] == "red"
     )
 
 
@@ -93,3 +93,67 @@ def test_templates_act_and_stay_with_the_model(clean, towers, vectors, tmp_path)
     ):
         with pytest.raises(zsdg.InputError, match=message):
             zsdg.train(clean, backbone=towers, **options)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["1.5 litre bottle", "2 litre can"],
+        ["1 person", "2 people", "3 people"],
+        ["737-300", "737-400"],
+        ["01.Sky", "02.Sea"],
+    ],
+)
+def test_answers_have_the_names_as_given(model, clean, names):
+    alias = dict(zip(names, ["black", ["black", "red"], ["black", "blue"]], strict=False))
+    (row,) = zsdg.predict(
+        model, clean / "dim/red/p0.png", classes=",".join(names), alias=alias, top=3
+    )
+    assert sorted(rank["label"] for rank in row["top"]) == sorted(names)
+
+
+def test_a_number_that_counts_things_is_embedded(towers):
+    found = class_vectors(["1.5 red", "2 blue", "003.green"], towers, templates=["{}"])
+    assert found.how == ('text "1.5 red"', 'text "2 blue"', 'text "green"')
+
+
+@pytest.mark.parametrize(
+    ("classes", "name", "text"),
+    [
+        ("0 1 2", "a.txt", "bag\nrain coat\ndress"),
+        ("1 2 3", "a.json", json.dumps(NAMES)),
+        ("000 001 002", "a.csv", "id,name\n0,bag\n1,rain coat\n2,dress"),
+        ("0 1 2", "a.csv", "name,label\nbag,0\nrain coat,1\ndress,2"),
+        ("0 1 2", "a.csv", "bag,0\nrain coat,1\ndress,2"),
+        ("0 1 2", "a.txt", "bag 0\nrain coat 1\ndress 2"),
+        ("0 1 2", "a.json", json.dumps({name: n for n, name in enumerate(NAMES)})),
+        (
+            "class_0 class_1 class_2",
+            "config.json",
+            json.dumps({"id2label": dict(enumerate(NAMES))}),
+        ),
+        ("0 1 2", "data.yaml", "nc: 3\nnames: [bag, rain coat, dress]"),
+        ("0 1 2", "a.json", json.dumps({n: [f"n0000000{n}", x] for n, x in enumerate(NAMES)})),
+        (
+            "n00000002 n00000001 n00000000",
+            "a.json",
+            json.dumps({n: [f"n0000000{2 - n}", x] for n, x in enumerate(NAMES)}),
+        ),
+    ],
+)
+def test_every_map_gives_each_number_its_name(tmp_path, classes, name, text):
+    (tmp_path / name).write_text(text)
+    found = read_aliases(tmp_path / name, KnownNames(classes.split()))
+    assert found == {number: [name] for number, name in zip(classes.split(), NAMES, strict=True)}
+
+
+def test_a_numbered_class_answers_to_its_name(tree, small):
+    for domain in tree.iterdir():
+        (domain / "red").rename(domain / "07")
+        (domain / "cyan").rename(domain / "08")
+    model = zsdg.train(
+        tree, target="dark", unseen="cyan", alias={7: "red", 8: "cyan"}, **small
+    ).model
+    assert model.unseen == ["08"]
+    for name in ("red", "7", "07"):
+        assert {row["label"] for row in model.predict(tree / "dark/07", [name, "green"])} == {name}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -130,3 +131,42 @@ def test_a_gpu_that_does_not_work_is_passed_over(monkeypatch, capsys):
     assert pick_device().type == "cpu" and "so the CPU is used" in capsys.readouterr().err
     with pytest.raises(zsdg.InputError, match="--device cpu"):
         pick_device("cuda")
+
+
+def test_another_weights_file_locks_no_model_out(towers, clean, tmp_path):
+    own = shutil.copytree(towers, tmp_path / "own")
+    zsdg.train(clean, backbone=str(own), out=tmp_path / "model")
+    expected = zsdg.predict(tmp_path / "model", clean / "dim/red", classes="red,black")
+    (own / "open_clip_model.safetensors").write_text("for another library")
+    assert zsdg.predict(tmp_path / "model", clean / "dim/red", classes="red,black") == expected
+
+
+def test_an_earlier_model_that_counted_such_a_file_still_opens(clean, tmp_path):
+    released = Path(__file__).parent / "released/methods-v1"
+    own = shutil.copytree(released / "tiny-siglip", tmp_path / "own")
+    model = shutil.copytree(released / "anchored", tmp_path / "model")
+    (own / "other.safetensors").write_text("for another library")
+    manifest = json.loads((model / "model.json").read_text())
+    for part in ("backbone", "vectors"):
+        manifest[part]["digest"] = hub.model_digest(own, sorted(own.glob("*.safetensors")))
+    (model / "model.json").write_text(json.dumps(manifest))
+    assert len(zsdg.predict(model, clean / "dim/red", classes="red,black", backbone=own)) == 6
+
+
+def test_a_cached_encoder_without_its_pooling_files_is_completed(encoder, tmp_path, monkeypatch):
+    whole = Path(encoder({"pooling_mode": "cls"}))
+    half = shutil.copytree(
+        whole,
+        tmp_path.with_name("half"),
+        ignore=shutil.ignore_patterns("modules.json", "1_Pooling"),
+    )
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download",
+        lambda name, local_files_only, **_: half if local_files_only else whole,
+    )
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: ["modules.json"])
+    assert hub.locate("some/encoder", text=True)[0] == whole
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: ["config.json"])
+    assert hub.locate("some/encoder", text=True)[0] == half
+    monkeypatch.setattr("huggingface_hub.list_repo_files", None)  # the answer is remembered
+    assert hub.locate("some/encoder", text=True)[0] == half

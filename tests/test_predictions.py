@@ -1,9 +1,6 @@
 """What a model answers, to a person and to a program."""
 
-import csv
-import io
 import itertools
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,7 +15,6 @@ from zsdg.data.benchmarks import load_data
 from zsdg.methods.anchored import Anchored, ZeroShot
 from zsdg.methods.interface import MethodSpec, SourceFeatures
 from zsdg.methods.recipes import Recipe
-from zsdg.model import core
 
 STRANGERS = (
     "tractor piano helicopter banana lighthouse octopus cactus toaster candle hammer".split()
@@ -120,30 +116,6 @@ def test_an_image_of_no_listed_class_can_be_left_unlabelled(model, clean, cli):
         "--json",
     )
     assert status == 0 and [row["label"] is None for row in rows] == [False] * 6 + [True] * 6
-
-
-def test_the_csv_replaces_only_its_own_kind_and_survives_an_interruption(
-    model, clean, tmp_path, monkeypatch
-):
-    out = tmp_path / "labels.csv"
-    out.write_text("path,label\nmine.jpg,dog\n")
-    with pytest.raises(zsdg.InputError, match="--force"):
-        zsdg.predict(model, clean, out=out)
-    zsdg.predict(model, clean / "dim/red", out=out, force=True)
-    out.chmod(0o600)
-    before, read, calls = out.read_text(), core.try_inputs, itertools.count()
-
-    def interrupted(*arguments):
-        if next(calls):
-            raise KeyboardInterrupt
-        return read(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(core, "try_inputs", interrupted)
-        zsdg.predict(model, [clean, clean], out=out)
-    assert len(list(csv.DictReader(io.StringIO(out.read_text())))) == 128
-    (earlier,) = tmp_path.glob("labels.earlier-*.csv")
-    assert earlier.read_text() == before and os.stat(out).st_mode & 0o777 == 0o600
 
 
 def test_the_page_of_mistakes_keeps_names_as_text(tree, small, tmp_path):

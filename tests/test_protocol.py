@@ -95,7 +95,7 @@ def test_an_unseen_class_that_the_target_lacks_is_left_out(tree, small, capsys):
     shutil.rmtree(tree / "dark/cyan")
     result = zsdg.train(tree, target="dark", unseen="cyan,yellow", **small)
     assert result["per_class"]["cyan"] is None and result["unseen"] == result["per_class"]["yellow"]
-    assert "no images of cyan, which the scores leave out" in capsys.readouterr().err
+    assert "no images of cyan in the domain dark" in capsys.readouterr().err
 
 
 def test_a_class_that_only_the_target_has_is_unseen(tree, small):

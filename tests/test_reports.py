@@ -44,7 +44,7 @@ def test_means_spreads_and_tests(add, tmp_path):
     assert (semantic["dg"], semantic["dg_std"]) == pytest.approx((50 + 19 / 6, 3.312), abs=1e-3)
     assert semantic["paper_dg"] > 60
     assert result["tests"][0]["p"] == pytest.approx(wilcoxon([1, 3, -2, 4, 7, 6]).pvalue)
-    assert {path.suffix for path in (tmp_path / "report").iterdir()} == {
+    assert {path.suffix for path in (tmp_path / "report").glob("[!.]*")} == {
         ".md",
         ".csv",
         ".tex",

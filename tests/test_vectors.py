@@ -88,7 +88,8 @@ def test_a_zip_of_several_asks_for_one(tmp_path):
     zipped(tmp_path / "6B.zip", a="dog 1 0", b="dog 0 1")
     with pytest.raises(zsdg.InputError, match=r"6B\.zip/a"):
         class_vectors(["dog"], str(tmp_path / "6B.zip"))
-    assert class_vectors(["dog"], str(tmp_path / "6B.zip/b")).vectors.tolist() == [[0, 1]]
+    for member in ("6B.zip/b", "6B.zip\\b"):
+        assert class_vectors(["dog"], str(tmp_path / member)).vectors.tolist() == [[0, 1]]
 
 
 def test_phrase_then_joined_form_then_mean(tmp_path):

@@ -8,7 +8,6 @@ the classes is unseen in turn. The means are stored in FILE.json under NAME.
 """
 
 import argparse
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import normalize
 
+from tools.figures import store_figures
 from zsdg.model.scores import score
 from zsdg.networks.backbones import DEFAULT_BACKBONE
 from zsdg.training.prepared import prepare
@@ -118,10 +118,9 @@ def main() -> None:
             ).items():
                 rounds[name].append(scores)
     means = {name: pd.DataFrame(rows).mean().round(3).to_dict() for name, rows in rounds.items()}
-    stored = json.loads(options.out.read_text()) if options.out.exists() else {}
-    stored.setdefault(options.backbone, {})[options.name] = means | {"rounds": 3 * options.seeds}
-    options.out.write_text(json.dumps(stored, indent=1) + "\n")
-    print(options.name, means)
+    store_figures(
+        options.out, [options.backbone, options.name], means | {"rounds": 3 * options.seeds}
+    )
 
 
 if __name__ == "__main__":

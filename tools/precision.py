@@ -6,11 +6,10 @@ SOURCE and TARGET are as for tools.peers. Every class is seen. The figures are s
 under NAME.
 """
 
-import json
-
 import pandas as pd
 
 import zsdg
+from tools.figures import store_figures
 from tools.peers import draw, make_parser
 
 
@@ -20,19 +19,17 @@ def main() -> None:
     parser.add_argument("--tests", type=int, default=60)
     options = parser.parse_args()
     table = draw(options.source, options.target, 0, options.shots, options.tests, classes=1000)
-    tests, labels, found = table[table["domain"] == "target"], [], {}
+    tests, labels, found = table[table["domain"] == "target"], [], dict[str, object]()
     for exact, name in ((False, "int8"), (True, "float32")):
         record = zsdg.train(table, target="target", exact=exact)
         found[name] = {"zero-shot": record["zero_shot"]["dg"], "trained": record["dg"]}
         labels.append(pd.DataFrame(record.model.predict(tests["path"].tolist()))["label"])
-    stored = json.loads(options.out.read_text()) if options.out.exists() else {}
-    stored[options.name] = found | {
+    found |= {
         "classes": tests["label"].nunique(),
         "images": len(tests),
         "changed labels": int((labels[0] != labels[1]).sum()),
     }
-    options.out.write_text(json.dumps(stored, indent=1) + "\n")
-    print(options.name, stored[options.name])
+    store_figures(options.out, [options.name], found)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from datetime import timedelta
 from typing import Any
 
@@ -22,23 +22,6 @@ from .errors import InputError
 from .reference import ARGUMENTS, FUNCTIONS
 
 # %% ../nbs/library/cli/01_cli.ipynb #38cec8c7
-def _value(text: str) -> Any:
-    with suppress(ValueError):
-        return json.loads(text)
-    return text
-
-
-def _change(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
-    return name, _value(value)
-
-
-def _values(text: str) -> tuple[str, list[Any]]:
-    return _change(text)[0], [_value(part) for part in text.partition("=")[2].split(",")]
-
-
 SWITCHES = "finetune exact develop skip_broken force dry_run select".split()
 PYTHON_ONLY = ("callbacks", "progress")
 FLAGS = {"lambda_": "--lambda", "changes": "--set"}
@@ -51,8 +34,9 @@ TYPED: dict[str, dict[str, Any]] = {
     },
     "lambda_": dict(type=float, metavar="L"),
     "reject": dict(type=float, nargs="?", const=0.5, metavar="P"),
-    "changes": dict(type=_change, action="append", metavar="NAME=VALUE"),
-    "vary": dict(type=_values, action="append", metavar="NAME=A,B"),
+    "changes": dict(action="append", metavar="NAME=VALUE"),
+    "vary": dict(action="append", metavar="NAME=A,B"),
+    "columns": dict(metavar="ROLE=NAME,..."),
     "alias": dict(action="append", metavar="NAME=TEXT"),
     "template": dict(action="append", metavar="TEXT"),
 }
@@ -181,7 +165,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     "Run one command, and return its exit status."
     options = vars(make_parsers()["zsdg"].parse_args(arguments))
     command, as_json = options.pop("command"), options.pop("json", False)
-    options |= {name: dict(options[name]) for name in ("changes", "vary") if name in options}
     # PyTorch's threads spin while they wait, which starves any other job on the same cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:

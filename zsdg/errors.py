@@ -31,7 +31,9 @@ def some(items: Iterable[object], limit: int = 12, separator: str = ", ") -> str
 # %% ../nbs/library/base/01_errors.ipynb #b4b52301
 def fold(name: str) -> str:
     "A key that ignores letter case, separators and the Unicode form of accents."
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    text = unicodedata.normalize("NFC", name).casefold()
+    spaced = re.sub(r"(?<=[^\s_-])-+(?=[^\s_-])|[\s_]+-+[\s_]+|_", " ", text)
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(spaced.split()))
 
 
 def phrase(name: str) -> str:

@@ -18,7 +18,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from .images import Images, digests, pixel_digests, take
+from .copies import Survey
+from .images import Images
+from .loading import digests, take
 from ..storage import fingerprint
 
 # %% ../../nbs/01_domains.ipynb #49c2f93b
@@ -42,6 +44,8 @@ class Domains:
     original: Rows | None = None  # equal for rows that show one picture in different domains
     variant: str = ""  # how this differs from the whole set of that name, such as a subsample
     test_split: Mask | None = None  # by default, the rows that may only be tested
+    group: Rows | None = None  # equal for rows that belong together, such as one patient's
+    survey: Survey | None = None  # for image files: their digests, and which are copies
 
     @property
     def reserved(self) -> Mask:
@@ -66,6 +70,8 @@ class Domains:
             test=self.test[keep],
             test_split=self.reserved[keep],
             original=None if self.original is None else self.original[keep],
+            group=None if self.group is None else self.group[keep],
+            survey=None,
         )
 
     def variant_with(self, *labels: str) -> str:
@@ -81,12 +87,12 @@ class Domains:
     @cached_property
     def digests(self) -> list[str]:
         "A digest of each image's content."
-        return digests(self.images)
+        return self.survey.digests if self.survey else digests(self.images)
 
-    @cached_property
-    def pixel_digests(self) -> tuple[Tensor, dict[int, str]]:
-        "A number for each file's pixels, and what is wrong with the files that can't be read."
-        return pixel_digests(self.images, self.digests)
+    @property
+    def family(self) -> Rows:
+        "For each row, the first row among its copies."
+        return self.survey.family if self.survey else np.arange(len(self.label))
 
     @cached_property
     def identity(self) -> str:
@@ -100,6 +106,10 @@ class Domains:
             content.update(pixels.contiguous().numpy().data)
         else:
             content.update("".join(self.digests).encode())
+        if (self.family != np.arange(len(self.label))).any():
+            content.update(self.family.tobytes())
+        if self.group is not None:
+            content.update(self.group.tobytes())
         return content.hexdigest()[:16]
 
 # %% ../../nbs/01_domains.ipynb #1d38c93a

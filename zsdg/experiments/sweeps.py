@@ -26,7 +26,7 @@ from ..methods.registry import resolve, settable
 from ..reference import documented
 from ..storage import fingerprint
 from ..training.batches import count_steps
-from ..training.config import RunConfig
+from ..training.config import Changes, RunConfig, read_changes
 from ..training.prepared import PreparedData, load, needed_rows
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #92bb2a8a
@@ -64,7 +64,7 @@ def _variants(
     shared: PreparedData, names: list[str], weights: list[float], vary: Mapping[str, Sequence[Any]]
 ) -> Iterator[dict[str, Any]]:
     config = shared.config
-    options = {field: [value] for field, value in (config.changes or {}).items()} | dict(vary)
+    options = {field: [value] for field, value in read_changes(config.changes).items()} | dict(vary)
     acting = {name: settable(name, config.recipe, shared.kind, shared.idle) for name in names}
     anywhere = set().union(*acting.values())
     if weights and "semantic_weight" not in anywhere:
@@ -186,7 +186,7 @@ def sweep(
     targets: object = None,
     seeds: int | None = None,
     lambdas: object = None,
-    vary: Mapping[str, Sequence[Any]] | None = None,
+    vary: Changes = None,
     ray: str | None = None,
     dry_run: bool = False,
     **options: Any,
@@ -200,7 +200,9 @@ def sweep(
     named = bool(shared.benchmark.settings)
     names = listed(methods or (PAPER_METHODS if named else shared.default_method))
     count = (5 if named and settings != "pairs" else 1) if seeds is None else seeds
-    variants = _variants(shared, names, _numbers(lambdas, float, "--lambdas"), vary or {})
+    variants = _variants(
+        shared, names, _numbers(lambdas, float, "--lambdas"), read_changes(vary, several=True)
+    )
     grid = itertools.product(variants, _cells(shared, settings, targets), range(count))
     every = (
         shared.for_run(replace(config, **v, **cell, seed=config.seed + n)) for v, cell, n in grid

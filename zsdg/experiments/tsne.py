@@ -26,7 +26,7 @@ from ..model.core import Model
 from ..model.evaluation import ScoredImages
 from ..model.files import load_model
 from ..reference import documented
-from ..storage import require_own, write
+from ..storage import require_own, write, write_output
 
 # %% ../../nbs/08_tsne.ipynb #84ce0d08
 class Map(dict[str, Any]):
@@ -86,9 +86,9 @@ def place_in_plane(model: Model, images: ScoredImages, seed: int) -> Map:
         images.config,
     )
     return Map(
-        title=f"{config['method']} on {config['dataset']}, target {config['target']} "
+        title=f"{config['method']} on {config['dataset']}, target {config['target'] or 'none'} "
         f"({config['track']}, {config['recipe']})",
-        names=[images.names[c] for c in classes],
+        names=[images.titles[c] for c in classes],
         unseen=(classes >= len(model.seen)).tolist(),
         anchors=places[: len(classes)],
         points=places[len(classes) :],
@@ -112,7 +112,7 @@ def tsne(
     if out is not None:
         if Path(out).suffix.lower() != ".png":
             raise InputError(f"--out must name a .png file, not {out}")
-        require_own(Path(out), "(?s).PNG.*zsdg", force)
+        require_own(Path(out), force)
     model = load_model(model, backbone, device=device)
     found = place_in_plane(model, ScoredImages(model, data, per_class=per_class, **options), seed)
     if out is not None:
@@ -121,5 +121,5 @@ def tsne(
         figure.savefig(
             content, format="png", dpi=120, bbox_inches="tight", metadata={"Software": "zsdg"}
         )
-        write(Path(out), content.getvalue())
+        write_output(Path(out), content.getvalue(), force)
     return found

@@ -85,7 +85,11 @@ def _moved(inputs: Inputs, device: torch.device) -> Inputs:
     if isinstance(inputs, Resident):
         return replace(inputs, values=inputs.values.to(device))
     images = inputs.images  # a worker has another working folder
-    paths = images if isinstance(images, torch.Tensor) else [os.path.abspath(p) for p in images]
+    paths = (
+        images
+        if isinstance(images, torch.Tensor)
+        else [os.path.abspath(p) if isinstance(p, str) else p for p in images]
+    )
     return replace(inputs, images=paths, device=device)
 
 
@@ -113,6 +117,10 @@ def _work_remotely(shared: list[Any], runs: Sequence[PreparedData]) -> list[Stor
     return work(runs)
 
 
+def _has_cuda() -> bool:
+    return torch.cuda.is_available()
+
+
 class Cluster:
     "A connection to the Ray cluster at `address`. It uses the GPUs there, if `gpus` allows."
 
@@ -137,6 +145,8 @@ class Cluster:
                 f"no Ray cluster at {address} ({error}); give HOST:PORT of `ray start --head`"
             ) from None
         self.gpus = gpus and "GPU" in ray.cluster_resources()
+        if self.gpus:  # Ray also calls Apple's processor a GPU
+            self.gpus = ray.get(ray.remote(num_gpus=1)(_has_cuda).remote())
 
     def work(
         self, first: PreparedData, packs: Iterable[Sequence[PreparedData]]

@@ -19,6 +19,7 @@ from torch.optim import Optimizer
 from .recipes import IDLE, PRESETS, Preset, Recipe
 from ..networks.small import MixedPrecision, Scale, published_network, small_network
 from ..semantic.calibration import REFERENCE, UNRELATED_WORDS, Calibration, fit_temperature
+from ..semantic.novelty import ENOUGH, fit_novelty
 from ..semantic.space import centre, ridge, semantic_loss, similarity
 
 # %% ../../nbs/library/methods/02_interface.ipynb #3556bac4
@@ -201,15 +202,17 @@ class Method(nn.Module):
 
     def calibrate(self, source: SourceFeatures) -> Calibration:
         "How unseen classes are to be weighed against seen ones."
-        embeddings, background = (
-            self.projection(source.features[source.checking]),
-            self.spec.background,
-        )
+        features, background = source.features[source.checking], self.spec.background
+        embeddings, domains = self.projection(features), source.domains[source.checking]
+        from_scratch = len(self.spec.shape) > 1 and self.spec.backbone is None
         return Calibration(
             embeddings[:REFERENCE],
             UNRELATED_WORDS if background is None else float(background @ background),
             hubness=not self.recipe.published,
             temperature=fit_temperature(self.classify(embeddings), source.labels[source.checking]),
+            novelty=fit_novelty(features, domains)
+            if from_scratch and len(features) >= ENOUGH
+            else None,
         )
 
     # Naming

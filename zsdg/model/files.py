@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from ..data.copies import Traces
 from ..errors import InputError, fold
 from ..formats import read_json
 from ..hub import Origin
@@ -34,6 +35,7 @@ from ..networks.backbones import DEFAULT_BACKBONE, open_backbone
 from ..reference import documented
 from ..semantic.calibration import Calibration
 from ..semantic.classes import class_vectors
+from ..semantic.novelty import Novelty
 from ..storage import write
 
 # %% ../../nbs/library/model/04_files.ipynb #0df85c40
@@ -77,13 +79,16 @@ def require_writable(folder: Path) -> None:
 
 
 @documented
-def save_model(model: Model, folder: str | Path) -> None:
+def save_model(model: Model | str | Path, folder: str | Path) -> None:
+    model = load_model(model)
     folder, spec = Path(folder), model.method.spec
     require_writable(folder)
     calibration = dict(vars(model.calibration))
     tensors = {f"method.{name}": tensor for name, tensor in model.method.state_dict().items()}
-    tensors |= {"vectors": model.vectors, "trained_on": model.trained_on}
-    tensors |= {"reference": calibration.pop("reference")}
+    tensors |= {f"trained_on.{name}": tensor for name, tensor in vars(model.trained_on).items()}
+    tensors |= {"vectors": model.vectors, "reference": calibration.pop("reference")}
+    if novelty := calibration.pop("novelty"):
+        tensors |= {"novelty.middle": novelty.middle, "novelty.whitening": novelty.whitening}
     tensors |= {k: t for k in ("focus", "background") if (t := getattr(spec, k)) is not None}
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
@@ -139,7 +144,7 @@ def _method(manifest: dict[str, Any], tensors: dict[str, Tensor], place: str | N
         ) from None
     background = tensors.get("background")
     if kind.aligned and background is None:
-        source, revision = (place, None) if place else (origin.name, origin.revision)
+        source, revision = (str(place), None) if place else (origin.name, origin.revision)
         background = class_vectors(
             [], source, revision=revision, templates=manifest["templates"]
         ).background
@@ -163,18 +168,21 @@ def _method(manifest: dict[str, Any], tensors: dict[str, Tensor], place: str | N
 
 def _assemble(folder: Path, place: str | None) -> Model:
     manifest, tensors = _read(folder)
-    upgrade_model(manifest, tensors)
+    upgrade_model(manifest, tensors, place)
     if len(tensors["vectors"]) != len({fold(n) for n in manifest["seen"] + manifest["unseen"]}):
         raise ValueError("its classes and vectors differ in number")
     if not {"finetune", "method", "target", "dataset"} <= set(manifest["config"]):
         raise ValueError("its configuration is incomplete")
+    novelty = None
+    if "novelty.middle" in tensors:
+        novelty = Novelty(tensors["novelty.middle"], tensors["novelty.whitening"])
     return Model(
         _method(manifest, tensors, place),
-        Calibration(tensors["reference"], **manifest["calibration"]),
+        Calibration(tensors["reference"], novelty=novelty, **manifest["calibration"]),
         vectors=tensors["vectors"],
         vectors_origin=_origin(manifest["vectors"]),
         backbone_origin=_origin(manifest["backbone"]) if manifest["backbone"] else None,
-        trained_on=tensors["trained_on"],
+        trained_on=Traces(*(tensors[f"trained_on.{part.name}"] for part in fields(Traces))),
         **{name: manifest[name] for name in _PLAIN},
     )
 
@@ -198,7 +206,7 @@ def _untrained(backbone: str | None, templates: Sequence[str]) -> Model:
         aliases={},
         templates=list(found.templates),
         spellings={},
-        trained_on=torch.zeros(0, dtype=torch.long),
+        trained_on=Traces(),
         config=config | dict(dataset=None, target=None, options={}),
         scores={},
     )
@@ -214,6 +222,11 @@ def load_model(
     template: str | Sequence[str] = (),
 ) -> Model:
     templates = [template] if isinstance(template, str) else template
+    folder = getattr(folder, "model", folder)  # of what `train` gave back
+    if not isinstance(folder, Model | str | os.PathLike):
+        raise InputError(
+            f"a model is a Model, its folder or zero-shot, not a {type(folder).__name__}"
+        )
     if isinstance(folder, str) and folder == "zero-shot":
         if os.path.isfile("zero-shot/model.json"):
             raise InputError(

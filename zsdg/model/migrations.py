@@ -7,11 +7,13 @@ __all__ = ['VERSION', 'upgrade_config', 'AffineAnchored', 'upgrade_model']
 
 # %% ../../nbs/library/model/03_migrations.ipynb #37a10adf
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..hub import loaded_weights, model_digest
 from ..methods.anchored import ZeroShot
 from ..methods.interface import MethodSpec
 from ..methods.recipes import Recipe
@@ -20,7 +22,7 @@ from ..semantic.classes import class_vectors
 from ..semantic.encoders import DEFAULT_ENCODER, PLAIN
 
 # %% ../../nbs/library/model/03_migrations.ipynb #063a3f13
-VERSION = 2
+VERSION = 3
 _ADDED: dict[str, dict[str, Any]] = {
     "": dict.fromkeys(("read_depth", "text_focus", "nominal_width", "tint", "sharpen"), 0.0),
     "agg-plus": dict.fromkeys(("mixing", "agreement", "refit"), 0.0),
@@ -65,10 +67,7 @@ class AffineAnchored(ZeroShot):
         return logits
 
 
-def upgrade_model(manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    "Bring a model's `manifest` and `tensors` to the current version, in place."
-    if manifest["version"] >= 2:
-        return
+def _from_first(manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     config = manifest["config"] = upgrade_config(manifest["config"], 1)
     origin, old = manifest["vectors"], manifest["calibration"]
     encoded = bool(origin["revision"]) or origin["aligned"] or os.path.isdir(origin["name"])
@@ -83,3 +82,26 @@ def upgrade_model(manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     if config["method"] == "anchored":
         tensors["method.told"] = tensors["vectors"][len(manifest["seen"]) :]
         tensors["method.start"] = torch.tensor(float(old["penalty"]))
+
+# %% ../../nbs/library/model/03_migrations.ipynb #6fa47a71
+def _from_second(manifest: dict[str, Any], tensors: dict[str, Tensor], place: str | None) -> None:
+    pixels = tensors["trained_on.pixels"] = tensors.pop("trained_on")
+    tensors["trained_on.signs"] = torch.zeros(len(pixels), 32, dtype=torch.uint8)
+    tensors["trained_on.labels"] = torch.zeros_like(pixels)
+    for origin in filter(None, (manifest["backbone"], manifest["vectors"])):
+        for folder in map(Path, filter(None, (place, origin["name"]))):
+            files = sorted(folder.glob("*.safetensors"))
+            if (
+                files
+                and files != loaded_weights(folder)
+                and model_digest(folder, files) == origin["digest"]
+            ):
+                origin["digest"] = model_digest(folder, loaded_weights(folder))
+
+
+def upgrade_model(manifest: dict[str, Any], tensors: dict[str, Tensor], place: str | None) -> None:
+    "Bring a model's `manifest` and `tensors` up to date. Its backbone may have moved to `place`."
+    if manifest["version"] < 2:
+        _from_first(manifest, tensors)
+    if manifest["version"] < 3:
+        _from_second(manifest, tensors, place)

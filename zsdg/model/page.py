@@ -19,7 +19,8 @@ from PIL import Image
 
 from ..data.domains import Rows
 from ..data.images import Images, picture
-from .record import MEANINGS, Record
+from ..data.incoming import path_of
+from .record import Record
 from ..webpage import html_table, page
 
 # %% ../../nbs/library/model/07_page.ipynb #539d2dcc
@@ -50,7 +51,7 @@ def _scores(record: Record, answers: Answers) -> str:
         record.get("zero_shot"),
     )
     is_seen, rows = np.arange(len(counts)) < answers.seen, []
-    for key in record.shown:
+    for key, (title, meaning) in record.shown.items():
         given = answers.in_group if key in ("dg", "zsdg") else answers.label
         group = {"dg": is_seen, "seen": is_seen, "zsdg": ~is_seen, "unseen": ~is_seen}.get(
             key, True
@@ -62,7 +63,7 @@ def _scores(record: Record, answers: Answers) -> str:
             else interval((100 * right / counts[group]).tolist(), counts[group].tolist())
         )
         beside = [f"{untrained[key]:.1f}"] if untrained else []
-        rows.append([key, f"{record[key]:.1f}", reach, *beside, MEANINGS[key]])
+        rows.append([title, f"{record[key]:.1f}", reach, *beside, meaning])
     return html_table(
         ["score", "%", "95% interval", *["zero-shot"] * bool(untrained), "meaning"], rows
     )
@@ -71,10 +72,14 @@ def _scores(record: Record, answers: Answers) -> str:
 def _classes(record: Record, answers: Answers) -> str:
     untrained, rows = (record.get("zero_shot") or {}).get("per_class"), []
     for number, name in enumerate(answers.names):
-        if (accuracy := record["per_class"][name]) is not None:
+        if (accuracy := record["per_class"].get(name)) is not None:
             given = answers.label[answers.truth == number]
             wrong = Counter(answers.names[n] for n in given if n != number).most_common(2)
-            cells = [name + " (unseen)" * (number >= answers.seen), len(given), f"{accuracy:.0f}"]
+            cells = [
+                name + " (name only)" * (number >= answers.seen > 0),
+                len(given),
+                f"{accuracy:.0f}",
+            ]
             cells += [
                 interval([accuracy], [len(given)]),
                 *([f"{untrained[name]:.0f}"] if untrained else []),
@@ -123,7 +128,7 @@ def _mistakes(answers: Answers, most: int = 48) -> Iterable[str]:
             escape(answers.names[column[row]]) for column in (answers.truth, answers.label)
         )
         path = answers.images[row]
-        name = escape(path.replace("\\", "/").rpartition("/")[2]) if isinstance(path, str) else ""
+        name = escape(str(path).replace("\\", "/").rpartition("/")[2]) if path_of(path) else ""
         yield (
             f'<figure><img alt="{truth}, taken for {label}" src="data:image/jpeg;base64,'
             f'{_thumbnail(picture(answers.images, row, 160))}"><figcaption>is <b>{truth}</b><br>'
@@ -135,7 +140,7 @@ def mistakes_page(record: Record, answers: Answers) -> str:
     "The whole page."
     config = record["config"]
     summary = (
-        f"{config['method']} on {config['dataset']} ({config['target']}): {len(answers.truth)} images, "
+        f"{config['method']} on {config['dataset']} ({record['scored_on']}): {len(answers.truth)} images, "
         f"{len(answers.names)} classes. Scores are means over classes. The model's mean score is "
         f"{answers.chance.mean():.2f}, and {(answers.label == answers.truth).mean():.2f} of its labels are right."
     )

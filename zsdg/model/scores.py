@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.domains import Rows
+from ..data.domains import Mask, Rows
 from ..methods.interface import Method
 from ..semantic.calibration import Calibration, with_head_starts
 
@@ -25,6 +25,7 @@ class Classifier:
     @torch.no_grad()
     def __init__(self, method: Method, calibration: Calibration, unseen: Tensor) -> None:
         self.method, self.seen, self.temperature = method, len(method.seen), calibration.temperature
+        self.novelty = calibration.novelty
         self.vectors = torch.cat([method.seen, unseen.to(method.seen)])
         reference = self.vectors.new_zeros(0, len(self.vectors))
         if len(calibration.reference):
@@ -48,9 +49,13 @@ class Classifier:
     @torch.no_grad()
     def chances(self, inputs: Tensor, columns: Sequence[int]) -> tuple[Tensor, Tensor]:
         "The chance (N, K) of each listed class, and that (N,) of none of them. They add up to 1."
-        embeddings = self.method(inputs)
+        features = self.method.trunk(inputs)
+        embeddings = self.method.projection(features)
         logits = self.logits(embeddings)[:, list(columns)]
-        none = self.method.doubt(embeddings, logits.amax(1), self.usual).clamp(max=15).sigmoid()
+        log_odds = self.method.doubt(embeddings, logits.amax(1), self.usual)
+        if self.novelty:
+            log_odds = log_odds.maximum(self.novelty.log_odds(features))
+        none = log_odds.clamp(max=15).sigmoid()
         return logits.softmax(1) * (1 - none[:, None]), none
 
 # %% ../../nbs/library/model/01_scores.ipynb #abba1a23
@@ -68,15 +73,20 @@ def class_accuracy(right: Any, labels: Rows, classes: int) -> Any:
     return np.bincount(labels, right, classes) / np.where(counts, counts, np.nan)
 
 
-def score(logits: Iterable[Tensor], labels: Rows, names: Sequence[str], seen: int) -> Scores:
-    "The scores of `logits`, given in parts, for classes `names` of which the first are `seen`."
+def _choices(logits: Iterable[Tensor], seen: int) -> Rows:
+    "Each image's best class among the seen, among the unseen and among all, as (3, N)."
     parts = [torch.empty(3, 0, dtype=torch.long)]
     for part in logits:
-        new = part[:, seen:].argmax(1) + seen if seen < len(names) else part.argmax(1)
+        new = part[:, seen:].argmax(1) + seen if seen < part.shape[1] else part.argmax(1)
         parts.append(
             torch.stack([part[:, :seen].argmax(1) if seen else new, new, part.argmax(1)]).cpu()
         )
-    among_seen, among_unseen, among_all = torch.cat(parts, dim=1).numpy() == labels
+    return torch.cat(parts, dim=1).numpy()
+
+
+def _means(hits: Mask, labels: Rows, names: Sequence[str], seen: int) -> Scores:
+    "The scores, given which of the `_choices` are right."
+    among_seen, among_unseen, among_all = hits
     right = np.where(labels < seen, among_seen, among_unseen)
     apart, together = (class_accuracy(hits, labels, len(names)) for hits in (right, among_all))
     old, new_classes = _percent(together[:seen]), _percent(together[seen:])
@@ -96,3 +106,28 @@ def score(logits: Iterable[Tensor], labels: Rows, names: Sequence[str], seen: in
         "zsdg_plain": _percent(right[labels >= seen]),
         "per_class": {name: _percent(together[c : c + 1]) for c, name in enumerate(names)},
     }
+
+# %% ../../nbs/library/model/01_scores.ipynb #335d3770
+def score(
+    logits: Iterable[Tensor],
+    labels: Rows,
+    names: Sequence[str],
+    seen: int,
+    untrained: Iterable[Tensor] | None = None,
+    family: Rows | None = None,
+) -> Scores:
+    "The scores of `logits`, given in parts, for classes `names` of which the first are `seen`."
+    hits = _choices(logits, seen) == labels
+    counts = {"images": len(labels), "right": int(hits[2].sum())}
+    scores = _means(hits, labels, names, seen) | {"counts": counts}
+    if untrained is not None:
+        other = _choices(untrained, seen) == labels
+        lead = hits[2].astype(int) - other[2]
+        lead = lead if family is None else np.bincount(family, lead)
+        counts |= {
+            "zero_shot": int(other[2].sum()),
+            "gained": int((lead > 0).sum()),
+            "lost": int((lead < 0).sum()),
+        }
+        scores["zero_shot"] = _means(other, labels, names, seen)
+    return scores

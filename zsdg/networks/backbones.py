@@ -22,7 +22,8 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from ..cache import open_store
-from ..data.images import Images, Prepare, chunks, decode, in_threads
+from ..data.images import DECODING, Images
+from ..data.loading import Prepare, chunks, decode, in_threads
 from ..errors import InputError, note
 from ..formats import read_json
 from ..hub import Origin, cannot_drive, load_network, locate
@@ -210,7 +211,7 @@ class FeatureReader:
     def __call__(self, images: Images, keys: Sequence[str] = ()) -> tuple[Tensor, dict[int, str]]:
         "Features (N, F) of `images`, and the fault of each blank row. `keys` are their digests."
         how = self.precision == "float32", self.backbone.arithmetic(self.precision, self.device)
-        name = fingerprint([self.backbone.origin.key, self.depth, *how])
+        name = fingerprint([self.backbone.origin.key, self.depth, *how, DECODING])
         broken: dict[int, str] = {}
         with open_store(name, on_disk=bool(keys)) as store:
             known = store.read(keys)

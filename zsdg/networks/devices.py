@@ -17,8 +17,9 @@ import torch
 from ..errors import InputError, note
 
 # %% ../../nbs/library/networks/01_devices.ipynb #88615099
-def pick_device(name: str | None = None) -> torch.device:
+def pick_device(name: str | torch.device | None = None) -> torch.device:
     "The device called `name`, or the best one here."
+    name = name and str(name)
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     gpus += ["mps"] * torch.backends.mps.is_available()
     chosen = [*gpus, "cpu"][0] if not name else "cuda:0" if name == "cuda" and gpus else name
@@ -83,3 +84,8 @@ def _workers(count: int, process: int) -> ThreadPoolExecutor:
 def core_workers() -> ThreadPoolExecutor:
     "As many threads as PyTorch may use, each of which computes on one core."
     return _workers(torch.get_num_threads(), os.getpid())
+
+
+# A forked process has none of its parent's threads, and OpenMP would wait for them forever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from ..data.domains import Domains, Rows
-from ..data.images import Images, Shape, chunks, decode, in_threads, read_pixels, take
+from ..data.images import Images
+from ..data.loading import Shape, chunks, decode, in_threads, read_pixels, take
 from ..errors import InputError, note, some
 from .backbones import Backbone, FeatureReader
 

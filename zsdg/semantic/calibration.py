@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .novelty import Novelty
+
 # %% ../../nbs/library/semantic/05_calibration.ipynb #cce80e83
 STRANGER, RELATIVE = 0.09, 0.15
 FEW, FAMILY = 12, 6
@@ -40,6 +42,7 @@ class Calibration:
     unrelated: float = UNRELATED_WORDS
     hubness: bool = False
     temperature: float = 1.0  # of the seen classes' classifier
+    novelty: Novelty | None = None  # for a network that was trained from scratch
 
     def __post_init__(self) -> None:
         if not 0 < self.temperature < math.inf or not -1 <= self.unrelated <= 1.01:

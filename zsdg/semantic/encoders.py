@@ -26,16 +26,20 @@ from ..storage import ASSETS
 DEFAULT_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 PLAIN = ("a photo of a {}",)
 ENSEMBLE = ("a photo of a {}.", "{}", "an image of a {}.", "a low resolution photo of a {}.")
+_DESCRIPTION = re.compile(
+    r"\b(photo(graph)?|picture|image|drawing|painting|sketch|view)s? "
+    r"(of|taken|show(s|ing)|with|in|from|that|where) "
+)
 
 
 def prompt(name: str, template: str = PLAIN[0]) -> str:
     "The sentence that stands for the class `name`."
     if template.count("{}") != 1:
         raise InputError(f"the template {template!r} needs one {{}}, where the name goes")
-    text, (before, after) = phrase(name).lower(), template.split("{}")
-    if re.search(r"\b(photo(graph)?|picture|image|drawing|painting|sketch|view)s? of ", text):
+    text, (before, after) = phrase(name).lower(), template.lower().split("{}")
+    if _DESCRIPTION.search(text):
         return text
-    if article := re.search(r"\ban? $", before, re.IGNORECASE):
+    if article := re.search(r"\ban? $", before):
         vowel = re.match(r"[aeio](?<!e(?=u))|u(?!ni|[bkrst][aeiou])|hour|heir", text)
         fitting = "" if re.match(r"(an?|the) ", text) else "an " if vowel else "a "
         before = before[: article.start()] + fitting

@@ -28,11 +28,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ..cache import cache_folder, make_room, remembered_digest
+from ..cache import cache_folder, instead_of, make_room, remembered_digest
 from ..errors import InputError, some
 from ..formats import read_npy, read_text, unpickle
 from ..hub import Origin
-from ..storage import fingerprint, replacing, write
+from ..storage import Unwritable, fingerprint, replacing, write
 
 # %% ../../nbs/library/semantic/01_word_vectors.ipynb #23f834a0
 Vector = NDArray[np.float32]
@@ -159,10 +159,10 @@ def _entries(path: Path, member: str | None) -> Iterator[tuple[str, Vector]]:
         if magic.startswith((b"\x80", b"\x93NUMPY", b"PK\x03\x04")):
             yield from _pickled_entries(path, magic)
         elif magic.startswith(FASTTEXT):
-            with tempfile.NamedTemporaryFile() as copy:  # gensim wants a path
-                shutil.copyfileobj(file, copy)
-                copy.flush()
-                table = _gensim("models.fasttext").load_facebook_vectors(copy.name)
+            with tempfile.TemporaryDirectory() as folder:  # gensim wants a path
+                with open(name := os.path.join(folder, "model.bin"), "wb") as copy:
+                    shutil.copyfileobj(file, copy)
+                table = _gensim("models.fasttext").load_facebook_vectors(name)
             yield from zip(table.index_to_key, table.vectors, strict=False)
         elif re.match(rb"\d+ \d+\n.*[\x00-\x08]", magic, re.DOTALL):
             yield from _binary_entries(file)
@@ -202,6 +202,20 @@ def _reading(path: Path, member: str | None) -> Iterator[tuple[str, Vector]]:
         ) from error
 
 
+def _mapped(path: Path, member: str | None, stem: Path) -> tuple[list[str], Vector]:
+    "The tokens and vectors of a file, by way of two parsed files whose names start with `stem`."
+    array, index = stem.with_suffix(".2.float32"), stem.with_suffix(".2.json")
+    tokens = None
+    with suppress(OSError, ValueError, TypeError):  # a missing or cut file is made again
+        if (parsed := json.loads(index.read_bytes()))["bytes"] == array.stat().st_size:
+            tokens = parsed["tokens"]
+    if tokens is None:
+        _convert(path, member, array, index)
+        tokens = json.loads(index.read_bytes())["tokens"]
+    make_room(array, index)
+    return tokens, np.memmap(array, np.float32, "r").reshape(len(tokens), -1)
+
+
 class WordVectors:
     "The vectors in a file, or in the `member` of a zip file."
 
@@ -212,18 +226,11 @@ class WordVectors:
             [member, *(remembered_digest(p) for p in [path, *_sidecars(path)] if p.exists())]
         )
         self.origin = Origin(name or str(path.resolve() / (member or "")), digest)
-        array, index = (
-            cache_folder() / "words" / f"{digest}.2.{end}" for end in ("float32", "json")
-        )
-        tokens = None
-        with suppress(OSError, ValueError, TypeError):  # a missing or cut file is made again
-            if (parsed := json.loads(index.read_bytes()))["bytes"] == array.stat().st_size:
-                tokens = parsed["tokens"]
-        if tokens is None:
-            _convert(path, member, array, index)
-        self.tokens: list[str] = tokens or json.loads(index.read_bytes())["tokens"]
-        make_room(array, index)
-        self.vectors = np.memmap(array, np.float32, "r").reshape(len(self.tokens), -1)
+        folder = cache_folder() / "words"
+        try:
+            self.tokens, self.vectors = _mapped(path, member, folder / digest)
+        except (OSError, Unwritable) as error:
+            self.tokens, self.vectors = _mapped(path, member, instead_of(folder, error) / digest)
 
     def rows(self, wanted: set[str]) -> dict[str, int]:
         "The row of each of the `wanted` tokens that is here in some letter case."
@@ -249,11 +256,13 @@ class WordVectors:
 # %% ../../nbs/library/semantic/01_word_vectors.ipynb #01d119bb
 def open_words(name: str) -> WordVectors | None:
     "The word vectors that `name` means: a file, `FILE.zip/MEMBER`, or a gensim download."
-    archive, separator, member = name.partition(".zip/")
     if os.path.isfile(name):
         return WordVectors(Path(name))
-    if separator and os.path.isfile(f"{archive}.zip"):
-        return WordVectors(Path(f"{archive}.zip"), member)
+    inside = re.fullmatch(
+        r"(.+?\.zip)[\\/](.+)", name, re.IGNORECASE
+    )  # Windows writes either slash
+    if inside and os.path.isfile(inside[1]):
+        return WordVectors(Path(inside[1]), inside[2].replace("\\", "/"))
     if name.lower().endswith((".txt", ".vec", ".bin", ".gz", ".zip", ".kv", ".npy")):
         raise InputError(f"there is no file {name}; check the path of the vectors")
     if os.path.isdir(name) or not re.fullmatch(

@@ -7,41 +7,43 @@ __all__ = ['check']
 
 # %% ../../nbs/library/training/08_check.ipynb #f76f0a22
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
-from ..data.benchmarks import Data, read_data
+from ..aliases import Aliases, read_aliases
+from ..data.benchmarks import Data, complete, list_data
 from ..data.domains import Domains
-from ..data.folders import Findings
+from ..data.folders import Findings, Hints
 from ..data.splits import make_split
 from ..errors import InputError, some
-from ..names import Aliases, read_aliases
+from ..names import KnownNames
 from ..reference import documented
 from ..semantic.classes import PARTLY
 from .config import RunConfig
 from .prepared import choose_backbone, choose_vectors
 
 # %% ../../nbs/library/training/08_check.ipynb #f659ec1c
-def _copies(data: Domains, broken: dict[int, str]) -> list[str]:
-    groups: dict[int, list[int]] = defaultdict(list)
-    for row, digest in enumerate(data.pixel_digests[0].tolist()):
-        if row not in broken:
-            groups[digest].append(row)
-    use = data.train + 2 * data.validation
-    kinds = {"in two domains": data.domain, "in two classes": data.label}
-    problems = []
-    for rows in (rows for rows in groups.values() if len(rows) > 1):
-        where = [kind for kind, column in kinds.items() if len(set(column[rows])) > 1]
-        where += ["both trained on and held back (train/test overlap)"] * (
-            len(set(use[rows] == 1)) > 1
+def _copies(data: Domains) -> list[str]:
+    families: dict[int, list[int]] = defaultdict(list)
+    for row, first in enumerate(data.family.tolist()):
+        families[first].append(row)
+    kinds = {
+        "in two domains": data.domain,
+        "in two classes": data.label,
+        "both trained on and held back (train/test overlap)": data.train,
+    }
+    problems, harmless = [], []
+    for rows in (rows for rows in families.values() if len(rows) > 1):
+        files = some(data.images[row] for row in rows)
+        if where := [kind for kind, column in kinds.items() if len(set(column[rows])) > 1]:
+            problems.append(f"duplicate image {' and '.join(where)}: {files}")
+        else:
+            harmless.append(files)
+    if harmless:
+        problems.append(
+            f"{len(harmless)} pictures have copies, which stay together, such as {harmless[0]}"
         )
-        if where:
-            problems.append(
-                f"duplicate image {' and '.join(where)}: {some(data.images[row] for row in rows)}"
-            )
     return problems
 
 # %% ../../nbs/library/training/08_check.ipynb #fef3b710
@@ -57,20 +59,21 @@ def check(
     *,
     root: str | Path | None = None,
     layout: str | None = None,
+    columns: str | Mapping[str, str] | None = None,
     vectors: str | Path | None = None,
     backbone: str | None = None,
     alias: Aliases = None,
     template: str | Sequence[str] = (),
 ) -> dict[str, Any]:
     findings, config = Findings(), RunConfig(vectors=vectors, template=template)
-    found = read_data(data, root, layout, None, findings)
+    hints = Hints(root, layout, columns, read_aliases(alias))
+    found = complete(data, list_data(data, findings, hints), findings)
     faults = findings.faults + [
         f"listed, but missing or ambiguous: {file}" for file in findings.missing
     ]
-    if not isinstance(found.images, Tensor):
-        _, broken = found.pixel_digests
-        faults += [broken[row] for row in sorted(broken)]
-        findings.notes += _copies(found, broken)
+    if found.survey:
+        faults += [fault for _, fault in sorted(found.survey.broken.items())]
+        findings.notes += _copies(found)
     try:
         make_split(found, None, ())
     except InputError as error:
@@ -81,7 +84,7 @@ def check(
             found,
             config,
             None if vectors else choose_backbone(found, backbone),
-            read_aliases(alias, found.class_names),
+            read_aliases(alias, KnownNames(found.class_names)),
         )
         how = dict(zip(found.class_names, chosen.how, strict=True))
         findings.notes += [f"{name}: {way}" for name, way in how.items() if PARTLY in way]

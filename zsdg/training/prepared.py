@@ -15,23 +15,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..aliases import Descriptions, read_aliases
 from ..data.benchmarks import Data, benchmark_of, load_data
 from ..data.domains import Domains, Rows
-from ..data.images import Shape
+from ..data.loading import Shape
 from ..data.splits import Split, make_split
 from ..errors import InputError, note, some
 from ..methods.interface import Method, MethodSpec
 from ..methods.recipes import Recipe
 from ..methods.registry import resolve
 from ..model.core import choose_reader
-from ..names import Descriptions, read_aliases, read_names
+from ..names import KnownNames, read_names
 from ..networks.backbones import DEFAULT_BACKBONE, Backbone, open_backbone
 from ..networks.devices import pick_device, training_device
 from ..networks.inputs import Inputs, Reader, read_inputs
 from ..semantic.classes import ClassVectors, class_vectors
 from ..semantic.encoders import DEFAULT_ENCODER
 from ..semantic.focus import focus_map
-from .config import RunConfig
+from .config import RunConfig, read_changes
 
 # %% ../../nbs/library/training/02_prepared.ipynb #2d7bfeef
 def choose_backbone(data: Domains, name: str | None) -> Backbone | None:
@@ -66,11 +67,17 @@ class PreparedData:
         self.config, self.backbone_device = config, pick_device(config.device)
         self.device = training_device(self.backbone_device)
         self.data, self.skipped = load_data(
-            data, config.root, config.subsample, config.skip_broken, config.layout
+            data,
+            config.root,
+            config.subsample,
+            config.skip_broken,
+            config.layout,
+            config.columns,
+            read_aliases(config.alias),
         )
         self.benchmark = benchmark_of(self.data)
-        self.aliases = read_aliases(config.alias, self.data.class_names)
-        if strangers := [name for name in self.aliases if name not in self.data.class_names]:
+        self.aliases = read_aliases(config.alias, KnownNames(self.data.class_names))
+        if strangers := sorted(set(self.aliases) - set(self.data.class_names)):
             note(
                 f"the data has no class {some(strangers, 5)}; those aliases are kept only for `predict`"
             )
@@ -104,18 +111,18 @@ class PreparedData:
         if setting is None and config.unseen is None and self.benchmark.settings:
             setting = 1
         typed = config.unseen or () if setting is None else self.benchmark.unseen(setting)
-        unseen = read_names(typed, self.data.class_names)
+        unseen = read_names(typed, KnownNames(self.data.class_names))
         target = self.benchmark.default_target if config.target is None else str(config.target)
         target = None if target == "none" and target not in self.data.domain_names else target
         if (key := (target, config.develop, *unseen)) not in self._splits:
-            self._splits[key] = make_split(self.data, target, unseen, config.develop)
+            self._splits[key] = make_split(self.data, target, unseen, config.develop, self.aliases)
         return self._splits[key], setting
 
     def for_run(self, config: RunConfig) -> Self:
         "This data, for the run that `config` describes."
         run, name = copy.copy(self), config.method or self.default_method
         weight = {} if config.lambda_ is None else {"semantic_weight": config.lambda_}
-        changes = {**(config.changes or {}), **weight}
+        changes = read_changes(config.changes) | weight
         run.method_class, run.recipe = resolve(name, config.recipe, self.kind, changes, self.idle)
         if run.method_class.aligned and not self.towers:
             raise InputError(
@@ -152,7 +159,7 @@ class PreparedData:
             "unseen": list(self.split.unseen),
             "target": self.split.target,
             "seed": config.seed,
-            "changes": dict(config.changes or {}),
+            "changes": read_changes(config.changes),
             "options": asdict(self.recipe),
             "aliases": self.aliases,
             "templates": list(self.vectors.templates) if config.template or vectors.aligned else [],

@@ -14,16 +14,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..data.benchmarks import Data
 from ..data.domains import Rows
 from ..errors import InputError
 from ..methods.interface import Method, SourceFeatures
 from ..model.core import Model
-from ..model.evaluation import untrained_twin
+from ..model.evaluation import traces_of, untrained_twin
 from ..model.files import require_writable, save_model
-from ..model.record import MEANINGS, Record, wanting_photos
+from ..model.record import Record, wanting_photos
 from ..model.scores import Classifier, Scores, score
 from ..reference import documented
 from .batches import VALIDATION, balanced
@@ -53,34 +52,62 @@ def source_features(run: PreparedData, method: Method) -> SourceFeatures:
     )
 
 # %% ../../nbs/library/training/06_runs.ipynb #80a4063f
-def score_rows(run: PreparedData, classifier: Classifier, rows: Rows) -> Scores:
-    "The scores of `classifier` on `rows` of the data."
-    names = run.split.seen + run.split.unseen
-    return score(map(classifier, run.inputs.read(rows)), run.labels[rows], names, classifier.seen)
-
-
-def _scores(
-    run: PreparedData, classifier: Classifier, embeddings: Tensor, labels: Tensor
+def score_rows(
+    run: PreparedData, classifier: Classifier, rows: Rows, twin: Classifier | None = None
 ) -> Scores:
-    "The scores on the held-out images, and on the `embeddings` of validation images."
+    "The scores of `classifier` on `rows` of the data, beside those of its untrained `twin`."
+    logits = map(classifier, run.inputs.read(rows))
+    untrained = map(twin, run.inputs.read(rows)) if twin else None
+    names, family = run.split.seen + run.split.unseen, run.data.family[rows]
+    return score(logits, run.labels[rows], names, classifier.seen, untrained, family)
+
+
+def _validated(
+    run: PreparedData, method: Method, source: SourceFeatures, twin: Classifier | None
+) -> Scores:
+    "The scores on the validation images, whose features are in `source` already."
+    seen, rows = run.split.seen, balanced(run.split.validation, run.labels, VALIDATION)
+    features = source.features[: len(rows)].split(1024) if len(rows) else ()
+    logits = (method.classify(method.projection(part)) for part in features)
+    untrained = (twin(part)[:, : len(seen)] for part in run.inputs.read(rows)) if twin else None
+    return score(logits, run.labels[rows], seen, len(seen), untrained, run.data.family[rows])
+
+
+def _scores(run: PreparedData, model: Model, source: SourceFeatures) -> Scores:
+    "The scores of `model` on the held-out images and on the validation images."
     split = run.split
-    scores = score_rows(run, classifier, split.test)
-    logits = map(classifier.method.classify, embeddings.split(1024))
-    validation = score(logits, labels.cpu().numpy(), split.seen, len(split.seen))
+    classifier = Classifier(model.method, model.calibration, model.vectors[len(split.seen) :])
+    twin = untrained_twin(model, classifier)
+    scores, validation = (
+        score_rows(run, classifier, split.test, twin),
+        _validated(run, model.method, source, twin),
+    )
     tested = split.target is None and run.data.reserved[split.test].any()
-    images = dict(zip(split.seen, np.bincount(run.labels[split.train]).tolist(), strict=True))
+    pairs = [(scores, validation)] + (
+        [(scores["zero_shot"], validation["zero_shot"])] if twin else []
+    )
+    for own, validated in pairs:
+        own |= {"test": own["all"] if tested else None, "validation": validated["dg"]}
+    judged, rows = (scores, split.test) if len(split.test) else (validation, split.validation)
+    scored, trained = (
+        np.bincount(run.labels[r], minlength=len(split.numbers)).tolist()
+        for r in (rows, split.train)
+    )
     return scores | {
-        "test": scores["all"] if tested else None,
-        "validation": validation["dg"] if len(split.validation) else None,
-        "wanting_photos": wanting_photos(
-            (scores if len(split.test) else validation)["per_class"], images
-        ),
+        "scored_on": f"the domain {split.target}"
+        if split.target
+        else "the test split"
+        if tested
+        else "validation images",
+        "validation_counts": validation["counts"],
+        "not_validated": [name for name, value in validation["per_class"].items() if value is None],
+        "wanting_photos": wanting_photos(judged["per_class"], scored, trained),
     }
 
 
 def conclude(run: PreparedData, method: Method, seconds: float) -> Model:
     "Solve, calibrate and score a `method` whose training took `seconds`."
-    start, split, data = time.perf_counter(), run.split, run.data
+    start, split = time.perf_counter(), run.split
     source = source_features(run, method.eval())
     method.solve(source)
     with torch.no_grad():
@@ -99,29 +126,17 @@ def conclude(run: PreparedData, method: Method, seconds: float) -> Model:
             run.aliases,
             list(run.vectors.templates),
             dict(run.benchmark.spellings),
-            torch.zeros(0).long()
-            if isinstance(data.images, Tensor)
-            else data.pixel_digests[0][split.train],
+            traces_of(run.data, run.labels, split.train),
             run.described,
             {},
         )
-        classifier = Classifier(method, calibration, model.vectors[len(split.seen) :])
-        features, labels = source.features[source.checking], source.labels[source.checking]
-        model.scores = _scores(run, classifier, method.projection(features), labels) | {
+        model.scores = _scores(run, model, source) | {
             "training_images": len(split.train),
             "duplicates": split.duplicates,
             "skipped": run.skipped,
             "seconds": round(seconds + time.perf_counter() - start - calibrating, 4),
             "calibration_seconds": round(calibrating, 4),
         }
-        if twin := untrained_twin(model, classifier):
-            rows = balanced(
-                split.validation if len(split.validation) else split.train, run.labels, VALIDATION
-            )
-            untrained = _scores(
-                run, twin, torch.cat(list(map(twin.method, run.inputs.read(rows)))), labels
-            )
-            model.scores["zero_shot"] = {key: untrained[key] for key in MEANINGS}
     return model
 
 # %% ../../nbs/library/training/06_runs.ipynb #b0dc99e2

@@ -82,12 +82,8 @@ def test_resized_copies_of_test_images_are_not_trained_on(tmp_path, small):
     save(tmp_path / "train", range(8)), save(tmp_path / "test", range(6, 10), resized)
     result = zsdg.train(tmp_path, **small)
     assert (result["duplicates"], result["counts"]["images"]) == (6, 12)
-    assert (
-        sum(
-            "overlap" in line for line in zsdg.check(tmp_path, vectors=small["vectors"])["problems"]
-        )
-        >= 3
-    )
+    (problem,) = zsdg.check(tmp_path, vectors=small["vectors"])["problems"][:1]
+    assert "pictures have copies" in problem and "overlap" in problem
 
 
 def test_a_saved_model_knows_a_resized_or_mirrored_training_image(tmp_path, small):

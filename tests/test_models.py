@@ -192,3 +192,12 @@ def test_first_version_models_keep_their_answers(name, clean, tmp_path):
                 place, clean / "dark", classes=classes, backbone=tower, exact=bool(tower)
             )
             assert sum(row["label"] != label for row, label in zip(rows, labels, strict=True)) <= 1
+
+
+@pytest.mark.parametrize(("earlier", "comparable"), [(1, False), (2, True)])
+def test_harmonic_scores_are_averaged_only_within_one_calibration(tmp_path, earlier, comparable):
+    for version, seed in ((earlier, 0), (3, 1)):
+        (record,) = RELEASED.glob(f"sweep-v{version}/s-agg_1_45_{seed}_*")
+        shutil.copy(record, tmp_path)
+    (row,) = zsdg.report(tmp_path)["rows"]
+    assert row["n"] == 2 and (row["harmonic"] is not None) == comparable

@@ -731,6 +731,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                               'zsdg/model/migrations.py'),
                                        'zsdg.model.migrations._from_second': ( 'library/model/migrations.html#_from_second',
                                                                                'zsdg/model/migrations.py'),
+                                       'zsdg.model.migrations.calibration_of': ( 'library/model/migrations.html#calibration_of',
+                                                                                 'zsdg/model/migrations.py'),
                                        'zsdg.model.migrations.upgrade_config': ( 'library/model/migrations.html#upgrade_config',
                                                                                  'zsdg/model/migrations.py'),
                                        'zsdg.model.migrations.upgrade_model': ( 'library/model/migrations.html#upgrade_model',

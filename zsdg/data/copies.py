@@ -55,7 +55,7 @@ def stand_out(found: Tensor, limit: float = LIMIT, jump: float = JUMP) -> Tensor
     if found.shape[1] < NEAR:  # in so small a class, all the others may be copies
         ordered = torch.nn.functional.pad(ordered, (0, 1), value=1.0)
     before, after = ordered[:, :-1], ordered[:, 1:]
-    bars = torch.where((before < limit) & (after > jump * before), before, -1)
+    bars = torch.where((before < limit) & (after > (jump * before).clamp(min=limit)), before, -1)
     return found <= bars.amax(1, keepdim=True)
 
 

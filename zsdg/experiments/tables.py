@@ -20,6 +20,7 @@ import numpy as np
 
 from ..errors import InputError
 from .records import flat, read_records
+from ..model.migrations import calibration_of
 from ..storage import ASSETS, fingerprint
 
 # %% ../../nbs/library/experiments/05_tables.ipynb #db0ce02e
@@ -37,7 +38,7 @@ class Series:
     runs: Runs
     expected: set[Cell]  # the cells that any run in the same folders has, on the same data
     details: str = ""
-    versions: set[int] = field(default_factory=set)  # of its records' format
+    calibrations: set[int] = field(default_factory=set)  # that its records were scored with
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -80,16 +81,16 @@ def read_series(folder: str | Path) -> list[Series]:
         cell, key = (setting or ", ".join(unseen) or "none", target or "none"), fingerprint(config)
         seeds = found.setdefault(key, Series(config, {}, set())).runs.setdefault(cell, {})
         seeds[seed] = seeds.get(seed) or record["scores"]
-        found[key].versions.add(record["version"])
+        found[key].calibrations.add(calibration_of(record["version"]))
         place = path.parent, config["digests"]["data"]
         cells[place].add(cell)
         places[key].add(place)
     if not found:
         raise InputError(f"there are no records in {folder}; give the --out folder of a sweep")
     for key, series in found.items():
-        for seeds in series.runs.values() if len(series.versions) > 1 else ():
+        for seeds in series.runs.values() if len(series.calibrations) > 1 else ():
             for scores in filter(None, seeds.values()):
-                scores["harmonic"] = None  # each version has a calibration of its own
+                scores["harmonic"] = None  # which isn't comparable between them
         series.expected = set().union(*(cells[place] for place in places[key]))
     _label(list(found.values()))
     return sorted(found.values(), key=_order)

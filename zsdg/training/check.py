@@ -31,20 +31,17 @@ def _copies(data: Domains) -> list[str]:
     kinds = {
         "in two domains": data.domain,
         "in two classes": data.label,
-        "both trained on and held back (train/test overlap)": data.train,
+        "on both sides of a split (train/test overlap)": data.train,
     }
-    problems, harmless = [], []
+    by_kind: dict[str, list[str]] = defaultdict(list)
     for rows in (rows for rows in families.values() if len(rows) > 1):
-        files = some(data.images[row] for row in rows)
-        if where := [kind for kind, column in kinds.items() if len(set(column[rows])) > 1]:
-            problems.append(f"duplicate image {' and '.join(where)}: {files}")
-        else:
-            harmless.append(files)
-    if harmless:
-        problems.append(
-            f"{len(harmless)} pictures have copies, which stay together, such as {harmless[0]}"
-        )
-    return problems
+        where = [kind for kind, column in kinds.items() if len(set(column[rows])) > 1]
+        files = some((data.images[row] for row in rows), 4, " = ")
+        by_kind[" and ".join(where) or "in one class, which stay together"].append(files)
+    return [
+        f"{len(found)} pictures have copies {kind}: {some(found, 3, '; ')}"
+        for kind, found in by_kind.items()
+    ]
 
 # %% ../../nbs/library/training/08_check.ipynb #fef3b710
 def _splits(data: Domains) -> dict[str, int]:

@@ -171,6 +171,6 @@ def test_without_the_int8_operators_features_are_floats(clean, towers, computed,
     exact, _ = read_features(paths, backbone, CPU, precision="float32")
     monkeypatch.setattr(torch.ops, "onednn", object(), raising=False)
     monkeypatch.setattr(int8, "largest_weight", int8.largest_weight.__wrapped__)
-    assert backbone.arithmetic("int8", CPU) in ("bfloat16", "float32")
+    assert not backbone.arithmetic("int8", CPU).int8_limit
     features, _ = read_features(paths, backbone, CPU)
     assert torch.cosine_similarity(features.float(), exact.float()) > 0.995

@@ -7,9 +7,9 @@ from made import colours, scores
 import zsdg
 from zsdg.experiments import packs
 from zsdg.methods.registry import all_methods
-from zsdg.training import learner
-from zsdg.training.prepared import prepare
-from zsdg.training.runs import carry_out
+from zsdg.training import graphs
+from zsdg.training.plans import prepare
+from zsdg.training.runs import train_run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SHORT = dict(subsample="100,20,50", changes={"epochs": 0, "min_steps": 40})
@@ -25,10 +25,10 @@ def test_capture_and_packing_change_nothing(name, monkeypatch):
     runs, logs = [prepare(method=name, seed=seed, **SHORT) for seed in range(3)], []
     monkeypatch.setattr(packs, "require_finite", logs.append)
     packs.train_pack(runs)
-    alone = carry_out(runs[1]).log
+    alone = train_run(runs[1]).log
     assert len(replays) >= 4 * 38
-    monkeypatch.setattr(learner, "Captured", lambda step: step)
-    for other in (alone, carry_out(runs[1]).log):
+    monkeypatch.setattr(graphs, "can_record", lambda device: False)
+    for other in (alone, train_run(runs[1]).log):
         # Atomic additions on a GPU have no fixed order, so later steps may drift apart.
         for loss, values in logs[1].items():
             assert torch.allclose(values[:10], other[loss][:10], rtol=0.02, atol=0.02), loss

@@ -1,6 +1,9 @@
 """fastai's features, each with its effect, on a plain, a meta-learning and an adversarial method."""
 
+import copy
+
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 import torch
 from fastai.callback.core import Callback
@@ -14,14 +17,14 @@ from fastai.callback.tracker import (
     TerminateOnNaNCallback,
 )
 from fastai.callback.training import GradientAccumulation, GradientClip
-from made import colours, same_weights, scores
+from fastai.data.transforms import Normalize
+from fastai.interpret import ClassificationInterpretation
+from fastai.losses import LabelSmoothingCrossEntropy
+from fastai.optimizer import SGD, Optimizer
+from fastai.vision.augment import aug_transforms
+from made import CLASSES, colours, same_weights, scores
 
 import zsdg
-from zsdg.experiments.packs import train_pack
-from zsdg.methods.registry import all_methods
-from zsdg.training import learner
-from zsdg.training.prepared import prepare
-from zsdg.training.runs import carry_out
 
 plt.switch_backend("agg")
 HELD_OUT = dict(target="d0", unseen="cyan,yellow")
@@ -65,7 +68,7 @@ def test_fitting_validates_and_predicts_on_source_images(make):
 def test_a_learner_fitted_by_hand_becomes_a_model(make, tmp_path):
     learn = fitted(make, epochs=8)
     result = zsdg.finish(learn, out=tmp_path / "model")
-    assert result["dg"] > 80 and "by hand" in result["config"]["recipe"]
+    assert result["dg"] > 80 and result["config"]["by_hand"] and "by hand" in str(result)
     learn.fit(1)
     assert same_weights(zsdg.load_model(tmp_path / "model"), result.model)
     assert scores(zsdg.evaluate(tmp_path / "model", DATA)) == scores(result)
@@ -159,29 +162,122 @@ def test_train_gives_its_learner_and_obeys_its_callbacks(small):
     assert len(stopped.log["class"]) == 14
 
 
-@pytest.mark.parametrize("name", [n for n, (method, _) in all_methods().items() if method.batched])
-def test_a_pack_trains_the_weights_of_the_learner(name, small):
-    changes = {"epochs": 0, "min_steps": 20, "batch_size": 24} | (
-        {} if name == "socher" else {"layers": "8s"}
-    )
-    runs = [
-        prepare(DATA, method=name, seed=seed, **HELD_OUT, **small | {"changes": changes})
-        for seed in (0, 1)
-    ]
-    ours, theirs = (m.method.state_dict() for m in (train_pack(runs)[1], carry_out(runs[1]).model))
-    assert all(torch.allclose(ours[key], theirs[key], atol=1e-4) for key in ours)
+def test_another_loss_function_trains(make):
+    def with_loss(loss_func, *callbacks):
+        learn = make()
+        learn.loss_func = loss_func
+        learn.fit(1, cbs=list(callbacks))
+        return learn.loss_log
+
+    for callbacks in ([], [MixUp()]):
+        usual = fitted(make, *copy.deepcopy(callbacks)).loss_log
+        same, smooth = (with_loss(LabelSmoothingCrossEntropy(eps), *callbacks) for eps in (0, 0.9))
+        name = next(iter(usual))
+        assert torch.allclose(same[name][:3], usual[name][:3], rtol=1e-2)
+        assert not torch.allclose(smooth[name], usual[name], rtol=1e-3)
 
 
-def test_the_graph_callback_feeds_its_recording_and_stands_down(make, monkeypatch):
-    plain, learn = fitted(make), make()
-    assert learn.cuda_graphs.wanted()
-    for needy in (GradientClip(), ParamScheduler({})):
-        with learn.added_cbs([needy]):
-            assert not learn.cuda_graphs.wanted()
-    # Without a GPU nothing is recorded, but the step still reads only the fixed tensors.
-    monkeypatch.setattr(learner, "Captured", lambda step: step)
-    monkeypatch.setattr(
-        learner.CudaGraphs, "before_fit", lambda cb: setattr(cb.learn, "take_step", cb.replayed())
+def test_a_loss_function_that_cannot_apply_is_refused(small):
+    learn = zsdg.learner(DATA, method="s-mtae", **small)
+    learn.loss_func = LabelSmoothingCrossEntropy()
+    with pytest.raises(zsdg.InputError, match="loss_func can't apply to s-mtae"):
+        learn.fit(1)
+
+
+class Inputs(Callback):
+    def before_fit(self):
+        self.batches = []
+
+    def before_batch(self):
+        self.batches += [self.x] if self.training else []
+
+
+def test_after_batch_and_the_batch_size_act(make):
+    learn = make()
+    learn.dls.train.after_batch = lambda batch: (0 * batch[0], batch[1])
+    learn.dls.bs = 12
+    learn.fit(1, cbs=(seen := Inputs()))
+    assert [len(x) for x in seen.batches] == [12] * 14 and not any(x.any() for x in seen.batches)
+
+
+def test_fastais_augmentation_varies_training_and_tta(make):
+    learn = make()
+    before = learn.get_preds()[0]
+    learn.dls.add_tfms(aug_transforms(max_lighting=0.8, p_lighting=1), "after_batch")
+    assert torch.allclose(learn.get_preds()[0], before, atol=1e-4)
+    learn.fit(2, cbs=(varied := Inputs()))
+    fitted(make, plain := Inputs(), epochs=2)
+    assert not any(map(torch.allclose, varied.batches, plain.batches))
+    (averaged, labels), (once, _) = learn.tta(n=2), learn.get_preds()
+    assert averaged.shape == (len(labels), 5) and not torch.allclose(averaged, once)
+
+
+def test_a_transform_that_cannot_apply_is_refused(small, towers):
+    learn = zsdg.learner(DATA, **small)
+    learn.dls.add_tfms([Normalize.from_stats([0.5] * 3, [0.2] * 3, cuda=False)], "after_batch")
+    with pytest.raises(zsdg.InputError, match=r"Normalize can't apply.*saved model"):
+        learn.fit(1)
+    learn = zsdg.learner(DATA, method="s-agg", backbone=towers)
+    learn.dls.train.after_batch.add(aug_transforms())
+    with pytest.raises(zsdg.InputError, match="not pictures"):
+        learn.fit(1)
+
+
+def test_another_optimiser_steps(make):
+    learn = make()
+    learn.opt_func, before = SGD, weights(learn)
+    learn.fit_one_cycle(1, 0.01)
+    assert isinstance(learn.opt, Optimizer) and not torch.equal(weights(learn), before)
+    assert not torch.equal(weights(learn), weights(fitted(make)))
+
+
+@pytest.mark.parametrize("inputs", ["pixels", "features", "finetune"])
+def test_interpretation_and_prediction(inputs, clean, small, towers):
+    more = (
+        {}
+        if inputs == "pixels"
+        else {"backbone": towers, "changes": {}, "finetune": inputs == "finetune"}
     )
+    learn = zsdg.learner(clean, method="s-agg", unseen="cyan,yellow", **small | more)
+    learn.fit(3)
+    (chances, labels), found = learn.get_preds(), ClassificationInterpretation.from_learner(learn)
+    matrix = found.confusion_matrix()
+    assert matrix.shape == (5, 5) and matrix.trace() == (chances.argmax(1) == labels).sum()
+    found.plot_top_losses(4)
+    drawn, worst = [axis for axis in plt.gcf().axes if axis.images], found.top_losses(4)[1]
+    for axis, label in zip(drawn, labels[worst], strict=True):
+        name, shown = learn.dls.vocab[label], np.asarray(axis.images[0].get_array(), float)
+        assert axis.get_title().split("/")[1].strip() == name
+        assert tuple(shown.mean((0, 1)) > 0.5 * shown.max()) == CLASSES[name]
+    name, number, own = learn.predict(learn.prepared.data.images[learn.dls.valid.items[0]])
+    assert name == learn.dls.vocab[number] and torch.allclose(own, chances[0], atol=1e-2)
+    plt.close("all")
+
+
+@pytest.mark.parametrize("method", ["s-agg", "s-fc"])
+def test_freezing_and_unfreezing(towers, method):
+    learn = zsdg.learner(DATA, method=method, backbone=towers, finetune=True)
+    backbone = learn.method.spec.backbone
+    linear = [m.weight for m in backbone.modules() if type(m) is torch.nn.Linear]
+    before = [weight.clone() for weight in linear]
+    learn.freeze()
+    learn.fit(1, reset_opt=True)
+    assert all(map(torch.equal, linear, before))
+    learn.unfreeze()
+    assert all(weight.requires_grad for weight in backbone.parameters())
     learn.fit(1)
-    assert torch.allclose(weights(learn), weights(plain), atol=1e-4)
+    assert not any(map(torch.equal, linear, before))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_backbones_batch_norm_can_be_frozen(frozen, vectors, tmp_path):
+    import timm
+
+    timm.models.save_for_hf(timm.create_model("test_resnet"), tmp_path, safe_serialization=True)
+    changes = {"frozen_norm": frozen, "min_steps": 2, "epochs": 0, "batch_size": 4}
+    result = zsdg.train(DATA, backbone=tmp_path, vectors=vectors, finetune=True, changes=changes)
+    means = [
+        b for name, b in result.model.method.spec.backbone.named_buffers() if "running_mean" in name
+    ]
+    assert means and all(mean.any() != frozen for mean in means)
+    assert ("frozen_norm" in result["config"]["options"]) == frozen

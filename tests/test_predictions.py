@@ -148,7 +148,8 @@ def test_anchored_lets_many_few_and_no_images_compete():
     model, (tests, truth) = Anchored(spec, Recipe()), images([200] * 9)
     model.solve(SourceFeatures(model(features), labels, 0 * labels, labels >= 0, labels < 0))
     ours, plain = (
-        m.match(m(tests), texts).softmax(1).max(1) for m in (model, ZeroShot(spec, Recipe()))
+        m.match(m(inputs), texts).softmax(1).max(1)
+        for m, inputs in ((model, tests), (ZeroShot(spec, Recipe()), tests[:, :64]))
     )
     right = (ours.indices == truth).float()
     assert right.mean() > (plain.indices == truth).float().mean() + 0.1

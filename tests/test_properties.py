@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from made import CLASSES, colours
 
@@ -65,15 +65,25 @@ def test_a_list_parses_or_is_refused(scratch, content):
 
 @seeded
 @given(
-    st.sampled_from(["a", "a.gz"]),
-    st.integers(0, 2**32 - 1) | st.integers(0, 4),
-    st.binary(max_size=4),
-    st.integers(0, 12),
+    st.lists(
+        st.lists(st.from_regex(r"[a-zé]( ?[a-z0-9])*", fullmatch=True), min_size=2), min_size=1
+    )
 )
-def test_an_idx_file_parses_or_is_refused(scratch, name, count, body, cut):
-    (scratch / name).write_bytes((struct.pack(">II", 2049, count) + body)[:cut])
-    with suppress(zsdg.InputError):
-        assert read_idx(scratch / name, 1).tobytes() == body[:count]
+def test_any_well_formed_list_is_read(scratch, paths):
+    (scratch / "list.txt").write_text("".join(f"{'/'.join(parts)} 1\n" for parts in paths), "utf-8")
+    assert read_list(scratch / "list.txt", Findings()) == paths
+
+
+@seeded
+@given(st.integers(0, 2**32 - 1) | st.integers(0, 2), st.binary(max_size=2), st.integers(6, 12))
+@example(2, b"ab", 12)
+def test_an_idx_file_is_read_exactly_if_it_is_whole(scratch, count, body, cut):
+    (scratch / "a").write_bytes(content := (struct.pack(">II", 2049, count) + body)[:cut])
+    if len(content) == 8 + count:
+        assert read_idx(scratch / "a", 1).tobytes() == body[:count]
+    else:
+        with pytest.raises(zsdg.InputError):
+            read_idx(scratch / "a", 1)
 
 
 @settings(seeded, max_examples=150)
@@ -98,7 +108,8 @@ def test_an_edited_model_works_or_is_refused(model, clean, scratch, data, value)
             ]
         )
     )
-    part[data.draw(st.sampled_from(sorted(part)))] = value
+    part[key := data.draw(st.sampled_from(sorted(part)))] = value
     (folder / "model.json").write_text(json.dumps(manifest))
-    with suppress(zsdg.InputError):
+    only_described = key in ("seed", "setting", "variant", "changes", "scores")
+    with suppress(*() if only_described else [zsdg.InputError]):
         assert zsdg.predict(folder, clean / "dark/red/p0.png")[0]["label"] in NAMES

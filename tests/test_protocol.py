@@ -48,7 +48,7 @@ def test_png_files_get_the_labels_of_scoring_in_a_new_process(sample, tmp_path):
         )
     ]
     exam = ScoredImages(result.model, sample)
-    assert labels == [exam.names[n] for part in exam for n in exam.classifier(part).argmax(1)]
+    assert labels == [exam.names[n] for n in exam.answers().label]
     right, unseen = (
         np.array(labels) == np.array(sample.class_names)[sample.label[rows]],
         np.isin(sample.label[rows], [0, 5]),

@@ -6,12 +6,13 @@ from scipy.stats import wilcoxon
 import zsdg
 from zsdg.experiments.records import make_record, store
 from zsdg.training.config import RunConfig
-from zsdg.training.prepared import PreparedData
+from zsdg.training.plans import make_plans
+from zsdg.training.prepared import prepare_data
 
 
 @pytest.fixture(scope="module")
 def bench():
-    return PreparedData("sample", RunConfig(subsample="2,1,1"))
+    return prepare_data("sample", RunConfig(subsample="2,1,1"))
 
 
 @pytest.fixture
@@ -22,7 +23,8 @@ def add(bench, tmp_path):
             if value is None
             else {"dg": value, "zsdg": value + 1, "harmonic": 1.0, "validation": -value}
         )
-        whole = bench.for_run(RunConfig(method=method, target=target, seed=seed)).described | config
+        (plan,) = make_plans(bench, [RunConfig(method=method, target=target, seed=seed)])
+        whole = plan.described | config
         store(tmp_path / folder, make_record(whole, scores, None if scores else "it broke", "none"))
 
     return record

@@ -15,13 +15,10 @@ from contextlib import suppress
 import psutil
 import pytest
 import torch
-from made import COMMAND, colours, flags, in_new_process, scores
+from made import COMMAND, flags, in_new_process, scores
 
 import zsdg
-from zsdg.experiments import workers
-from zsdg.experiments.packs import train_pack
 from zsdg.experiments.records import read_records
-from zsdg.training.prepared import prepare
 
 GRID = dict(methods="agg,s-agg", unseen="cyan,yellow", seeds=3)  # × 3 targets = 18 runs
 
@@ -161,18 +158,6 @@ def test_a_dry_run_counts_the_papers_grid_and_writes_nothing(cli, tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-def test_a_pack_is_halved_until_it_fits(small, monkeypatch):
-    def cramped(runs):
-        if len(runs) > 2:
-            raise MemoryError
-        return train_pack(runs)
-
-    runs = [prepare(colours(), target="d0", seed=seed, **small) for seed in range(5)]
-    alone = [scores(workers.work([run])[0]["scores"]) for run in runs]
-    monkeypatch.setattr(workers, "train_pack", cramped)
-    assert [scores(record["scores"]) for record in workers.work(runs)] == alone
-
-
 OWN_METHOD = """
 from dataclasses import dataclass
 import zsdg
@@ -205,7 +190,7 @@ def test_a_method_in_a_file_is_swept_and_compared_with_two_commands(clean, small
         for test in tests
         if test["metric"] == "dg"
     }
-    assert gains["30"] < gains["0"] + 1e-9 and len(gains) == 2
+    assert gains["30"] < -10 and gains["0"] == 0
 
 
 def test_a_method_comes_from_an_installed_packages_entry_point(clean, small, tmp_path):

@@ -14,7 +14,7 @@ from torch.nn import functional
 from zsdg.networks.backbones import DEFAULT_BACKBONE
 from zsdg.networks.devices import has_bfloat16, mixed_precision
 from zsdg.semantic.space import centre
-from zsdg.training.prepared import PreparedData
+from zsdg.training.plans import Run
 
 
 def _network(size: int) -> nn.Module:
@@ -30,10 +30,10 @@ def _network(size: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, size))
 
 
-def plain_pytorch(run: PreparedData, epochs: int = 4, batch: int = 256) -> dict[str, float]:
+def plain_pytorch(run: Run, epochs: int = 4, batch: int = 256) -> dict[str, float]:
     "S-AGG on the rows of `run`, with the data on the device, bfloat16 and a fused optimiser."
     start, split, seen = time.perf_counter(), run.split, len(run.split.seen)
-    raw = run.vectors.vectors[split.order].to(run.device)
+    raw = run.vectors.to(run.device)
     words, labels = centre(raw, raw[:seen]), torch.from_numpy(run.labels).to(run.device)
     images, wanted = torch.cat(list(run.inputs.read(split.train))), labels[split.train]
     network = _network(words.shape[1]).to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -30,8 +30,8 @@ from zsdg.methods.interface import MethodSpec, SourceFeatures
 from zsdg.methods.recipes import Recipe
 from zsdg.networks.backbones import DEFAULT_BACKBONE, open_backbone
 from zsdg.networks.devices import device_name, pick_device
-from zsdg.training.prepared import prepare
-from zsdg.training.runs import carry_out
+from zsdg.training.plans import prepare
+from zsdg.training.runs import train_run
 
 Row = dict[str, Any]
 PEAK = """
@@ -79,9 +79,9 @@ def training(folder: Path) -> Iterator[Row]:
         dict(setting=s, target=t, vectors="glove-paper")
         for s, t in ((1, 0), (2, 30), (3, 45), (4, 60))
     ]
-    carry_out(prepare(changes={"epochs": 0}))
+    train_run(prepare(changes={"epochs": 0}))
     # In turns, so that a change in the machine's speed meets both sides.
-    turns = [(plain_pytorch(prepare(**cell)), carry_out(prepare(**cell))) for cell in cells]
+    turns = [(plain_pytorch(prepare(**cell)), train_run(prepare(**cell))) for cell in cells]
     bound, ours = map(means, zip(*turns, strict=True))
     yield row("plain PyTorch, a run of 4 cells", bound)
     yield row("s-agg, the same cells", ours, "plain PyTorch", bound["seconds"])
@@ -89,7 +89,7 @@ def training(folder: Path) -> Iterator[Row]:
     each = {"seconds": grid["seconds"] / grid["ran"]}
     yield row("s-agg, a run in a sweep of all 24 cells", each, "plain PyTorch", bound["seconds"])
     for method in ("s-mtae", "s-fc", "sle-m3", "cumix", "socher", "s-agg-plus"):
-        seconds = carry_out(prepare(method=method, **cells[0]))["seconds"]
+        seconds = train_run(prepare(method=method, **cells[0]))["seconds"]
         yield row(f"{method}, one cell", {"seconds": seconds}, "plain PyTorch", bound["seconds"])
 
 

@@ -23,8 +23,8 @@ from torch.nn.functional import normalize
 from tools.figures import store_figures
 from zsdg.model.scores import score
 from zsdg.networks.backbones import DEFAULT_BACKBONE
-from zsdg.training.prepared import prepare
-from zsdg.training.runs import carry_out
+from zsdg.training.plans import prepare
+from zsdg.training.runs import train_run
 
 KEYS = ("dg", "zsdg", "harmonic", "all")
 
@@ -54,7 +54,7 @@ def contest(
     table: pd.DataFrame, unseen: list[str], backbone: str, foreign: list[Path]
 ) -> dict[str, Any]:
     run = prepare(table, target="target", unseen=unseen, backbone=backbone)
-    record, split, size = carry_out(run), run.split, run.vectors.vectors.shape[1]
+    record, split, size = train_run(run), run.split, run.vectors.shape[1]
     names, known = split.seen + split.unseen, np.concatenate([split.train, split.validation])
     x, tests = (
         normalize(torch.cat(list(run.inputs.read(rows)))[:, :size]).numpy()

@@ -13,13 +13,13 @@ from fastai.callback.core import Callback
 import zsdg
 from zsdg.data.benchmarks import load_data
 from zsdg.experiments.records import make_record, store
-from zsdg.model.scores import Classifier
+from zsdg.model.predictor import Predictor
 from zsdg.networks.devices import device_name
 from zsdg.networks.inputs import Resident
 from zsdg.semantic.calibration import Calibration
 from zsdg.training.batches import count_steps
-from zsdg.training.prepared import prepare
-from zsdg.training.runs import carry_out, score_rows
+from zsdg.training.plans import prepare
+from zsdg.training.runs import score_rows, train_run
 
 
 def unrotated(data: str, out: str, root: str | None, subsample: str | None) -> None:
@@ -56,21 +56,22 @@ class Peek(Callback):  # type: ignore[misc]
     def after_batch(self) -> None:
         run, method = self.learn.prepared, self.learn.method
         if (count_steps(run) - self.learn.train_iter) % max(1, count_steps(run) // 20) == 0:
-            unseen = run.vectors.vectors[run.split.order[len(run.split.seen) :]]
-            plain = Classifier(method.eval(), Calibration(method.seen[:0]), unseen)
+            unseen = run.vectors[len(run.split.seen) :]
+            plain = Predictor(method.eval(), Calibration(method.seen[:0]), unseen)
             self.history.append(score_rows(run, plain, run.split.test))
             method.train()
 
 
 def shortcuts(data: str, out: str, root: str | None, subsample: str | None) -> None:
     "One honest run, with what the best epoch and turned training images would have reported."
-    run, peek = prepare(data, root=root, subsample=subsample), Peek()
+    run = prepare(data, root=root, subsample=subsample, callbacks=[peek := Peek()])
     # The target's copies of training pictures are in no split, so they have to be loaded too.
     found = run.data
-    run.inputs = Resident(torch.as_tensor(found.images).to(run.device), np.arange(len(found.label)))
-    model = carry_out(run, [peek]).model
+    everything = Resident(torch.as_tensor(found.images).to(run.device), np.arange(len(found.label)))
+    run = replace(run, inputs=everything)
+    model = train_run(run).model
     copies = np.flatnonzero(found.train & (found.domain == found.domain[run.split.test[0]]))
-    extra = {"leaked_dg": score_rows(run, model.classifier(model.unseen), copies)["dg"]}
+    extra = {"leaked_dg": score_rows(run, model.predictor(model.seen + model.unseen), copies)["dg"]}
     for metric in ("dg", "zsdg"):
         curve = [scores[metric] for scores in peek.history]
         extra |= {f"last_{metric}": curve[-1], f"peeked_{metric}": max(curve)}

@@ -72,7 +72,7 @@ def _limit() -> float:
     except ValueError:
         raise InputError(f"ZSDG_CACHE_GB must be a number of gigabytes, not {text!r}") from None
 
-
+# %% ../nbs/library/base/03_cache.ipynb #c4a11915
 def make_room(*in_use: Path) -> float:
     "Delete the stalest files over the limit, but none `in_use`. Returns the bytes that are free."
     files, root, free = [], cache_folder(), _limit()

@@ -65,7 +65,7 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         parser.add_argument("--load", action="append", metavar="FILE.py", help=ARGUMENTS["file"])
     parser.add_argument("--json", action="store_true", help="print one JSON value")
 
-
+# %% ../nbs/library/cli/01_cli.ipynb #af51434f
 def make_parsers() -> dict[str, argparse.ArgumentParser]:
     "The parser of each command, and of the whole line under the name `zsdg`."
     whole = argparse.ArgumentParser(
@@ -150,7 +150,7 @@ STATUS: dict[str, Callable[[Any], int]] = {
     "sweep": lambda summary: int(summary["failed"] > 0),
 }
 
-
+# %% ../nbs/library/cli/01_cli.ipynb #0c4ce7d4
 def _printable(text: str) -> str:
     "`text` without what the terminal can't show, or what would let a file's name steer it."
     encoding = sys.stdout.encoding or "utf-8"

@@ -150,7 +150,7 @@ def _snapshot(name: str, revision: str | None, text: bool) -> Path:
             "private, or give a local copy"
         ) from error
 
-
+# %% ../nbs/library/base/07_hub.ipynb #25ea0858
 def cannot_drive(name: object, why: object, text: bool) -> InputError:
     "The one refusal of a model that zsdg can't use for `text`, or else for images."
     role, example = (

@@ -142,7 +142,7 @@ def _names_in_table(lines: list[str], path: Path, known: KnownNames) -> list[str
             return words[0]
     return []
 
-
+# %% ../nbs/library/base/05_names.ipynb #c9e4a7b2
 def _names_in_text(path: Path, known: KnownNames) -> list[str]:
     lines = text_lines(path, NAME_COLUMNS)
     if lines and fold(first := lines[0].strip(',;"')) in NAME_COLUMNS and first not in known:

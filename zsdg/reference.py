@@ -57,7 +57,7 @@ ARGUMENTS = {
     "top": "how many classes to give for each image (default: 1)",
     "reject": "leave the label empty where none_of_these is above this; alone, or True, 0.5",
     "force": "replace an output file even though it was edited, or zsdg didn't write it",
-    "callbacks": "fastai callbacks for the Learner",
+    "callbacks": "fastai callbacks for the Learner; in a sweep each run gets copies",
     "progress": "whether to show a progress bar",
     "methods": "the methods (default: the first paper's six; for your own images, train's default)",
     "settings": "the settings (default: all), or pairs for every pair of classes, with the "
@@ -189,7 +189,7 @@ FUNCTIONS = {
     "sweep": Entry(
         "Run a grid of runs, or finish one.",
         "data * out methods settings targets seeds lambdas vary ray dry_run "
-        f"unseen recipe seed changes develop {_DATA}",
+        f"unseen recipe seed changes develop {_DATA} callbacks",
         {
             "runs, ran, skipped, failed": "how many runs the grid has, and what became of them",
             "seconds": "the whole time",

@@ -120,7 +120,7 @@ def _pickles(root: Path, name: str) -> dict[str, Any]:
         members = ((Path(member.name).name, archive.extractfile(member)) for member in archive)
         return {n: unpickle(file, f"{packed}: {n}") for n, file in members if file and n in wanted}
 
-
+# %% ../../nbs/library/data/14_archives.ipynb #ae3caf2f
 def _cifar_batches(root: Path, name: str) -> Domains | None:
     batches, meta, prefix = BATCHES[name]
     try:

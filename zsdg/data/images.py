@@ -157,7 +157,7 @@ def _large_jpeg(content: bytes) -> Image.Image:
         finally:
             Image.MAX_IMAGE_PIXELS = usual
 
-
+# %% ../../nbs/library/data/01_images.ipynb #1e511bee
 def _opened(content: bytes, side: int) -> Image.Image:
     "The image in `content`, not yet decoded."
     try:

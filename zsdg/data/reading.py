@@ -107,8 +107,12 @@ def assemble(name: str, entries: list[Entry], findings: Findings, folders: bool 
     split, paths = np.array([entry.split for entry in entries]), [entry.path for entry in entries]
     pool, stated = np.isin(split, ["", "train"]), split == "val"
     findings.unvalidated = np.setdiff1d(domain, domain[stated]).tolist()
+    stems = [
+        os.path.basename(e.path) if e.content else os.path.basename(e.path).rpartition(".")[0]
+        for e in entries
+    ]
     drawn = draw_tenth(
-        paths, domain * len(class_names) + label, pool & np.isin(domain, findings.unvalidated)
+        stems, domain * len(class_names) + label, pool & np.isin(domain, findings.unvalidated)
     )
     flags = pool & ~drawn, stated | drawn, np.ones(len(paths), bool)
     images = [Content(e.content, e.path) if e.content else e.path for e in entries]

@@ -40,12 +40,12 @@ def _readings(texts: Sequence[str], root: Path, stated: bool) -> Iterator[tuple[
         if absolute or stated or name == root.resolve().name:
             yield [parts[depth:] for parts in rows], False
 
-# %% ../../nbs/library/data/09_roots.ipynb #3308cea5
+# %% ../../nbs/library/data/09_roots.ipynb #ece3f7f6
 def _key(parts: Sequence[str]) -> Place:
     *folders, name = (part.casefold() for part in parts)
     return *folders, name.lstrip("0") if name.isdigit() else name
 
-
+# %% ../../nbs/library/data/09_roots.ipynb #3308cea5
 class Files:
     "The images under `root`, for the table `name`. The user has `stated` that root, or not."
 

@@ -17,15 +17,13 @@ from .copies import joined
 from .domains import Domains, Mask, Rows, ranks
 
 # %% ../../nbs/library/data/12_validation.ipynb #04f60e5e
-def draw_tenth(paths: Sequence[str], cell: Rows, pool: Mask) -> Mask:
-    "A seeded tenth of the `pool` in each `cell`."
-    names = (os.path.basename(path).casefold() for path in paths)
-    stems = (name if ", row " in name else name.rpartition(".")[0] for name in names)
-    order = np.argsort([zlib.crc32(os.fsencode(stem)) for stem in stems], kind="stable")
+def draw_tenth(names: Sequence[str], cell: Rows, pool: Mask) -> Mask:
+    "A tenth of the `pool` in each `cell`, seeded by the images' `names`."
+    order = np.argsort([zlib.crc32(os.fsencode(name.casefold())) for name in names], kind="stable")
     cell = np.where(pool, cell + 1, 0)
     size = np.bincount(cell)[cell]
     share = np.where(pool & (size >= 5), np.maximum(1, size // 10), 0)
-    chosen = np.zeros(len(paths), bool)
+    chosen = np.zeros(len(names), bool)
     chosen[order] = ranks(cell[order]) < share[order]
     return chosen
 

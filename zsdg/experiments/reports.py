@@ -6,7 +6,6 @@
 __all__ = ['DATA_NAMES', 'LEGEND', 'Table', 'figure_text', 'Section', 'read_sections', 'Report', 'report']
 
 # %% ../../nbs/library/experiments/06_reports.ipynb #f53dc0d8
-import base64
 import html
 import io
 import re
@@ -27,7 +26,7 @@ from .tables import SHOWN, Series, grouped, read_series, rows_by, selected
 from ..formats import csv_text
 from ..reference import documented
 from ..storage import require_own, write_output
-from ..webpage import html_table, page
+from ..webpage import page
 
 # %% ../../nbs/library/experiments/06_reports.ipynb #71ce0a75
 def _markdown(text: str) -> str:
@@ -57,10 +56,6 @@ class Table:
         return f"**{_markdown(self.title)}**\n\n" + "\n".join(
             f"| {' | '.join(line)} |" for line in lines
         )
-
-    def html(self) -> str:
-        "The table as a piece of a page."
-        return f"<h3>{html.escape(self.title)}</h3>\n{html_table(self.header, self.rows)}"
 
     def latex(self) -> str:
         "The table for a document that loads booktabs."
@@ -247,7 +242,7 @@ class Section:
             )
         return figure
 
-
+# %% ../../nbs/library/experiments/06_reports.ipynb #522b89ec
 def read_sections(
     folder: str | Path, baseline: str | None = None, select: bool = False
 ) -> list[Section]:
@@ -293,25 +288,21 @@ def report(
 ) -> Report:
     sections, out = read_sections(folder, baseline, select), Path(out or Path(folder) / "report")
     files: dict[str, str | bytes] = {}
-    tables, markdown, body = [], [LEGEND], [f"<p>{html.escape(LEGEND)}</p>"]
+    tables, markdown, shown = [], [LEGEND], []
     for number, section in enumerate(sections, 1):
         own, image = section.tables(), io.BytesIO()
-        section.plot().savefig(image, format="png", dpi=90, metadata={"Software": "zsdg"})
+        section.plot().savefig(image, format="png", dpi=90)
         files[f"plot-{number}.png"] = image.getvalue()
         tables += own
+        shown.append((own, image.getvalue()))
         markdown += [table._repr_markdown_() for table in own]
         markdown.append(f"![Scores by method and target](plot-{number}.png)")
-        encoded = base64.b64encode(image.getvalue()).decode()
-        plot = f'<img alt="Scores by method and target" src="data:image/png;base64,{encoded}">'
-        body += ["<section>", own[0].html(), plot, *(t.html() for t in own[1:]), "</section>"]
     rows = {
         part: [row for section in sections for row in getattr(section, part)]
         for part in ("overall", "settings", "cells", "tests")
     }
-    files["report.md"], files["report.html"] = (
-        "\n\n".join(markdown) + "\n",
-        page("zsdg report", *body),
-    )
+    files["report.md"] = "\n\n".join(markdown) + "\n"
+    files["report.html"] = page("report", legend=LEGEND, sections=shown)
     files["report.tex"] = "\n\n".join(table.latex() for table in tables) + "\n"
     for name, part in (("means", "settings"), ("targets", "cells"), ("tests", "tests")):
         files[f"{name}.csv"] = _csv(rows[part])

@@ -6,10 +6,9 @@
 __all__ = ['PAPER_METHODS', 'sweep']
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #0ff0a54f
-import copy
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +16,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..data.benchmarks import Data
+from ..data.benchmarks import Data, benchmark_of
 from ..data.domains import ranks
 from ..errors import InputError, listed, note, some
+from .packs import is_packable
 from .records import Stored, flat, read_records, record_path, store
 from .workers import PACK, Cluster, cores_for, work, work_on_cores
 from ..methods.registry import resolve, settable
@@ -27,7 +27,8 @@ from ..reference import documented
 from ..storage import fingerprint
 from ..training.batches import count_steps
 from ..training.config import Changes, RunConfig, read_changes
-from ..training.prepared import PreparedData, load, needed_rows
+from ..training.plans import Plan, Run, load, make_plans, needed_rows
+from ..training.prepared import PreparedData, prepare_data
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #92bb2a8a
 def _numbers(values: object, kind: type, option: str) -> list[Any]:
@@ -40,7 +41,7 @@ def _numbers(values: object, kind: type, option: str) -> list[Any]:
 
 
 def _cells(shared: PreparedData, settings: object, targets: object) -> list[dict[str, Any]]:
-    named, domains = shared.benchmark, shared.data.domain_names
+    named, domains = benchmark_of(shared.data), shared.data.domain_names
     usual = named.targets or (domains if domains[1:] else ["none"])
     held_out = listed(usual if targets is None else targets)
     if settings == "pairs" and shared.config.unseen is None:
@@ -79,7 +80,7 @@ def _variants(
             yield dict(method=name, lambda_=weight, changes=dict(zip(own, values, strict=True)))
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #06c6cf97
-def _missing(runs: Sequence[PreparedData], out: Path) -> list[PreparedData]:
+def _missing(runs: Sequence[Plan], out: Path) -> list[Plan]:
     def cell(config: Mapping[str, Any]) -> str:
         return str([config[key] for key in ("method", "lambda", "unseen", "target", "seed")])
 
@@ -103,77 +104,75 @@ def _missing(runs: Sequence[PreparedData], out: Path) -> list[PreparedData]:
     return todo
 
 
-def _packs(runs: Sequence[PreparedData], gpu: bool, out: Path) -> Iterator[list[PreparedData]]:
+def _packs(runs: Sequence[Run], gpu: bool, out: Path) -> Iterator[list[Run]]:
     "Packs of one method each, without the runs that another sweep has finished meanwhile."
     damaged = {run for run in runs if record_path(out, run.described).exists()}
     for _, group in itertools.groupby(runs, lambda run: run.described["method"]):
-        left = (r for r in group if r in damaged or not record_path(out, r.described).exists())
-        while pack := list(itertools.islice(left, _pack_size(runs[0], gpu))):
+        own = list(group)
+        left = (r for r in own if r in damaged or not record_path(out, r.described).exists())
+        while pack := list(itertools.islice(left, _pack_size(own[0], gpu))):
             yield pack
 
 
-def _pack_size(run: PreparedData, gpu: bool) -> int:
-    return PACK if gpu and not run.config.finetune else 1
+def _pack_size(run: Plan, gpu: bool) -> int:
+    return PACK if gpu and is_packable(run) else 1
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #531db114
-def _thinned(run: PreparedData, start: int, steps: int) -> PreparedData:
-    "`run` for some `steps` on a few images, the `start`-th such few."
-    run, train = copy.copy(run), run.split.train
-    each, rank = run.recipe.batch_size // len(run.split.sources) + 1, ranks(run.data.domain[train])
-    few = train[(rank // each == start) | (ranks(run.data.label[train]) == 0) | (rank == 0)]
-    run.split = replace(run.split, train=few, validation=few[:8], test=few[:0])
-    run.recipe = replace(run.recipe, epochs=0, min_steps=steps)
-    return run
+def _thinned(plan: Plan, start: int, steps: int) -> Plan:
+    "`plan` for some `steps` on a few images, the `start`-th such few."
+    train = plan.split.train
+    each, rank = (
+        plan.recipe.batch_size // len(plan.split.sources) + 1,
+        ranks(plan.data.domain[train]),
+    )
+    few = train[(rank // each == start) | (ranks(plan.data.label[train]) == 0) | (rank == 0)]
+    # Repeated, so that it is one long epoch, as in the real run.
+    split = replace(plan.split, train=few.repeat(steps), validation=few[:8], test=few[:0])
+    return replace(plan, split=split, recipe=replace(plan.recipe, epochs=0, min_steps=steps))
 
 
-def _timed(function: Callable[[Any], Any], argument: Any) -> float:
-    start = time.perf_counter()
-    function(argument)
-    return time.perf_counter() - start
-
-
-def _estimate(runs: Sequence[PreparedData], cores: int) -> float:
-    first, size = runs[0], _pack_size(runs[0], runs[0].device.type == "cuda")
-    load([_thinned(first, 0, 1)])
-    probe = _thinned(first, 1, 1)
-    total = _timed(load, [probe]) * len(needed_rows(runs)) / len(probe.split.train)
-    steps = 256 if size > 1 else 4 if first.config.finetune or first.recipe.published else 24
-    for name, group in itertools.groupby(runs, lambda run: run.described["method"]):
+def _estimate(plans: Sequence[Plan], cores: int) -> float:
+    first = plans[0]
+    load([_thinned(first, 0, 1)])  # the backbone is loaded only once
+    probe, start = _thinned(first, 1, 1), time.perf_counter()
+    load([probe])
+    total = (time.perf_counter() - start) * len(needed_rows(plans)) / len(probe.split.train)
+    for name, group in itertools.groupby(plans, lambda plan: plan.described["method"]):
         own = list(group)
-        load(probes := [_thinned(own[0], 1, steps) for _ in own[:size]])
-        for probe in probes:  # one long epoch, as in the real run
-            probe.split = replace(probe.split, train=probe.split.train.repeat(steps))
-        if error := work(probes[:1])[0]["error"]:
+        size = min(len(own), _pack_size(own[0], first.device.type == "cuda"))
+        steps = 256 if size > 1 else 4 if first.config.finetune or first.recipe.published else 24
+        probes = load([_thinned(own[0], 1, steps)] * size)
+        trials = (
+            work_on_cores([probes] * 2 * cores, probes, cores)
+            if cores > 1
+            else map(work, [probes] * 2)
+        )
+        records = list(itertools.chain.from_iterable(trials))
+        if error := next((record["error"] for record in records if record["error"]), None):
             note(f"{name} failed its trial, so the estimate leaves it out: {error}")
             continue
-        if cores > 1:
-            records = list(work_on_cores([probes] * 2 * cores, probes, cores))
-            seconds = min(record["scores"]["seconds"] for (record,) in records)
-        else:
-            seconds = _timed(work, probes) / len(probes)
+        seconds = min(record["scores"]["seconds"] for record in records)
         total += seconds * sum(
-            count_steps(run) / steps if run.method_class.batched else 1 for run in own
+            count_steps(plan) / steps if plan.method_class.batched else 1 for plan in own
         )
     return total
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #0e4862f5
-def _carry_out(
-    runs: Sequence[PreparedData], out: Path, ray: str | None, cores: int
-) -> Iterator[Stored]:
+def _records(plans: Sequence[Plan], out: Path, ray: str | None, cores: int) -> Iterator[Stored]:
+    "The records of `plans`, as they finish."
     with ExitStack() as stack:
-        gpus = runs[0].config.device != "cpu"
+        gpus = plans[0].config.device != "cpu"
         cluster = stack.enter_context(closing(Cluster(ray, gpus))) if ray else None
-        for reader in dict.fromkeys(run.reader for run in runs):
-            load(group := [run for run in runs if run.reader == reader])
+        for reader in dict.fromkeys(plan.reader for plan in plans):
+            runs = load([plan for plan in plans if plan.reader == reader])
             if cluster:
-                finished = cluster.work(group[0], _packs(group, cluster.gpus, out))
+                finished = cluster.work(runs[0], _packs(runs, cluster.gpus, out))
             elif cores > 1:
-                finished = work_on_cores(_packs(group, False, out), group, cores)
+                finished = work_on_cores(_packs(runs, False, out), runs, cores)
             else:
-                finished = map(work, _packs(group, group[0].device.type == "cuda", out))
+                finished = map(work, _packs(runs, runs[0].device.type == "cuda", out))
             yield from itertools.chain.from_iterable(finished)
-            for run in group:
-                del run.inputs
+            del runs, finished  # before the next reader's inputs take their room
 
 
 @documented
@@ -196,16 +195,16 @@ def sweep(
         raise InputError(f"{out} is a file; give a folder for --out")
     if single := [name for name in ("method", "target", "setting", "lambda_") if name in options]:
         raise InputError(f"a sweep takes {single[0].strip('_')}s, not {single[0]}")
-    shared = PreparedData(data, config)
-    named = bool(shared.benchmark.settings)
+    shared = prepare_data(data, config)
+    named = bool(benchmark_of(shared.data).settings)
     names = listed(methods or (PAPER_METHODS if named else shared.default_method))
     count = (5 if named and settings != "pairs" else 1) if seeds is None else seeds
     variants = _variants(
         shared, names, _numbers(lambdas, float, "--lambdas"), read_changes(vary, several=True)
     )
     grid = itertools.product(variants, _cells(shared, settings, targets), range(count))
-    every = (
-        shared.for_run(replace(config, **v, **cell, seed=config.seed + n)) for v, cell, n in grid
+    every = make_plans(
+        shared, [replace(config, **v, **cell, seed=config.seed + n) for v, cell, n in grid]
     )
     if not (runs := list({fingerprint(run.described): run for run in every}.values())):
         raise InputError("the grid is empty; give at least one method, target and seed")
@@ -214,7 +213,7 @@ def sweep(
         summary["estimated_seconds"] = round(_estimate(todo, cores_for(runs)), 1) if todo else 0.0
     elif todo:
         for record in tqdm(
-            _carry_out(todo, out, ray, cores_for(runs)),
+            _records(todo, out, ray, cores_for(runs)),
             "sweep",
             len(todo),
             unit="run",

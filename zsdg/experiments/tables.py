@@ -69,7 +69,7 @@ def _label(everything: list[Series]) -> None:
                 [s.details, *(f"{key}={own.get(key)}" for key in differing)]
             ).strip()
 
-
+# %% ../../nbs/library/experiments/05_tables.ipynb #9aa8f96c
 def read_series(folder: str | Path) -> list[Series]:
     "The series in `folder` and its subfolders. A run that stands twice counts once."
     found: dict[str, Series] = {}

@@ -78,8 +78,9 @@ class Map(dict[str, Any]):
 def place_in_plane(model: Model, images: ScoredImages, seed: int) -> Map:
     "The map of `images`, as `model` embeds them."
     classes, labels = np.unique(images.labels, return_inverse=True)
-    words = model.method.place(images.classifier.vectors)[classes]
-    stacked = torch.cat([words, *(model.method(part)[:, : words.shape[1]] for part in images)])
+    words = model.method.place(images.predictor.vectors)[classes]
+    embeddings = (model.method(part) for part in images)
+    stacked = torch.cat([words, *map(model.method.semantic, embeddings)])
     solver = TSNE(metric="cosine", perplexity=min(30, (len(stacked) - 1) / 3), random_state=seed)
     places, config = (
         solver.fit_transform(stacked.cpu().numpy()).astype(float).round(2).tolist(),

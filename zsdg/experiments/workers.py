@@ -18,37 +18,40 @@ from typing import Any, cast
 import torch
 from torch.utils.data import DataLoader
 
-from ..data.domains import Domains
-from ..errors import InputError
-from .packs import train_pack
+from ..errors import InputError, note
+from .packs import is_packable, train_pack
 from .records import Stored, make_record
 from ..networks.devices import device_name, pick_device
 from ..networks.inputs import Inputs, Resident
-from ..training.prepared import PreparedData
-from ..training.runs import carry_out
+from ..training.plans import Plan, Run
+from ..training.runs import train_run
 
 # %% ../../nbs/library/experiments/03_workers.ipynb #92fe3ae5
 PACK = 16  # beyond this, an H100 gets no faster
 
 
-def work(runs: Sequence[PreparedData], packed: bool = False) -> list[Stored]:
-    "The records of `runs`, failed or not. One alone goes through its Learner, unless `packed`."
+def work(runs: Sequence[Run]) -> list[Stored]:
+    "The records of `runs`, failed or not."
     device = device_name(runs[0].device)
-    together = (packed or len(runs) > 1) and runs[0].method_class.batched
     try:
-        models = train_pack(runs) if together else [carry_out(run).model for run in runs]
+        if is_packable(runs[0]):
+            models = train_pack(runs)
+        else:  # callbacks keep state, so each run gets copies
+            copies = (replace(run, config=copy.deepcopy(run.config)) for run in runs)
+            models = [train_run(run).model for run in copies]
         return [make_record(model.config, model.scores, None, device) for model in models]
     except Exception as error:  # whatever a method raises must not stop the other runs
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     if len(runs) == 1:
         return [make_record(runs[0].described, None, cause, device)]
+    note(f"a pack of {len(runs)} runs failed, and is tried in halves: {cause}")
     return work(runs[: len(runs) // 2]) + work(runs[len(runs) // 2 :])
 
 # %% ../../nbs/library/experiments/03_workers.ipynb #68f1d0f7
 MANY = 20
 
 
-def cores_for(runs: Sequence[PreparedData]) -> int:
+def cores_for(runs: Sequence[Plan]) -> int:
     "How many of a sweep's `runs` should train at once, each on a core."
     can_fork = sys.platform == "linux" and not torch.cuda.device_count()
     many = len(runs) >= MANY and not runs[0].config.finetune
@@ -56,13 +59,13 @@ def cores_for(runs: Sequence[PreparedData]) -> int:
 
 
 def work_on_cores(
-    packs: Iterable[Sequence[PreparedData]], runs: Sequence[PreparedData], cores: int
+    packs: Iterable[Sequence[Run]], runs: Sequence[Run], cores: int
 ) -> Iterator[list[Stored]]:
     "The records of each of `packs`, which are drawn from `runs`, as they finish."
     numbers, device = {run: number for number, run in enumerate(runs)}, device_name(runs[0].device)
 
-    def work_here(pack: list[PreparedData]) -> list[Stored]:
-        records = work(pack, packed=isinstance(pack[0].inputs, Resident))
+    def work_here(pack: list[Run]) -> list[Stored]:
+        records = work(pack)
         for record in records:
             record["versions"]["device"] = device
             if record["scores"]:
@@ -93,30 +96,27 @@ def _moved(inputs: Inputs, device: torch.device) -> Inputs:
     return replace(inputs, images=paths, device=device)
 
 
-def _light(run: PreparedData) -> PreparedData:
-    run = copy.copy(run)
-    del run.data, run.inputs, run._splits
-    return run
+def _job(run: Run) -> dict[str, Any]:
+    "What is particular to `run`."
+    return {name: value for name, value in vars(run).items() if name not in ("shared", "inputs")}
 
 
-_RECEIVED: dict[Any, tuple[Domains, Inputs]] = {}  # in a worker: its sweep's data, on its device
+_RECEIVED: dict[Any, dict[str, Any]] = {}  # in a worker: what its sweep's runs share, on its device
 
 
-def _work_remotely(shared: list[Any], runs: Sequence[PreparedData]) -> list[Stored]:
+def _work_remotely(sent: list[Any], jobs: Sequence[dict[str, Any]]) -> list[Stored]:
     import ray
 
-    device = pick_device(
-        "cuda" if ray.get_runtime_context().get_accelerator_ids().get("GPU") else "cpu"
-    )
-    if shared[0] not in _RECEIVED:
+    has_gpu = ray.get_runtime_context().get_accelerator_ids().get("GPU")
+    if sent[0] not in _RECEIVED:
         _RECEIVED.clear()
-        data, inputs = ray.get(shared[0])
-        _RECEIVED[shared[0]] = data, _moved(inputs, device)
-    for run in runs:
-        (run.data, run.inputs), run.device = _RECEIVED[shared[0]], device
-    return work(runs)
+        (shared, inputs), device = ray.get(sent[0]), pick_device("cuda" if has_gpu else "cpu")
+        _RECEIVED[sent[0]] = dict(
+            shared=replace(shared, backbone_device=device), inputs=_moved(inputs, device)
+        )
+    return work([Run(**job, **_RECEIVED[sent[0]]) for job in jobs])
 
-
+# %% ../../nbs/library/experiments/03_workers.ipynb #41960055
 def _has_cuda() -> bool:
     return torch.cuda.is_available()
 
@@ -148,9 +148,7 @@ class Cluster:
         if self.gpus:  # Ray also calls Apple's processor a GPU
             self.gpus = ray.get(ray.remote(num_gpus=1)(_has_cuda).remote())
 
-    def work(
-        self, first: PreparedData, packs: Iterable[Sequence[PreparedData]]
-    ) -> Iterator[list[Stored]]:
+    def work(self, first: Run, packs: Iterable[Sequence[Run]]) -> Iterator[list[Stored]]:
         "The records of each of `packs`, which have the inputs of `first`, as they finish."
         ray, waiting = self.ray, iter(packs)
         task = ray.remote(num_cpus=1, num_gpus=int(self.gpus), max_calls=0, max_retries=5)(
@@ -158,14 +156,16 @@ class Cluster:
         )
         # In a list, so that Ray hands over the reference and a worker fetches the data only once.
         data = replace(first.data, images=torch.empty(0))
-        shared = [ray.put((data, _moved(first.inputs, torch.device("cpu"))))]
-        running: dict[Any, Sequence[PreparedData]] = {}
+        shared = [
+            ray.put((replace(first.shared, data=data), _moved(first.inputs, torch.device("cpu"))))
+        ]
+        running: dict[Any, Sequence[Run]] = {}
         while True:
             room = 2 * int(ray.cluster_resources().get("GPU" if self.gpus else "CPU", 1)) - len(
                 running
             )
             running |= {
-                task.remote(shared, list(map(_light, runs))): runs
+                task.remote(shared, list(map(_job, runs))): runs
                 for runs in islice(waiting, max(room, 0))
             }
             if not running:

@@ -6,8 +6,6 @@
 __all__ = ['Agg']
 
 # %% ../../nbs/03_s_agg.ipynb #352194ad
-from torch.nn import functional
-
 from .interface import Batch, Losses, Semantic
 from .recipes import Preset
 from .registry import register
@@ -21,7 +19,7 @@ class Agg(Semantic):
     def losses(self, batch: Batch) -> Losses:
         embeddings = self(batch.inputs)
         return {
-            "class": functional.cross_entropy(self.head(embeddings), batch.labels),
+            "class": self.class_loss(self.head(embeddings), batch.labels),
             **self.pull(embeddings, batch.labels),
         }
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.distributions import Beta
-from torch.nn import functional
 
 from .interface import Batch, Compatible, CompatibleRecipe, Losses
 from .recipes import Preset
@@ -79,7 +78,7 @@ class Cumix(Compatible):
         blend = values[partner].lerp(values, ratio.view(-1, *[1] * (values.ndim - 1)))
         logits = self.classify(rest(blend))
         own, other = (
-            functional.cross_entropy(logits, y, reduction="none")
+            self.class_loss(logits, y, reduction="none")
             for y in (batch.labels, batch.labels[partner])
         )
         return other.lerp(own, ratio).mean()
@@ -87,7 +86,7 @@ class Cumix(Compatible):
     def losses(self, batch: Batch) -> Losses:
         trunk, project = self.encoder
         features = trunk(batch.inputs)
-        losses = {"class": functional.cross_entropy(self.classify(project(features)), batch.labels)}
+        losses = {"class": self.class_loss(self.classify(project(features)), batch.labels)}
         if weight := self.recipe.image_weight:
             losses["images"] = weight * self.mixed(batch.inputs, self.encoder, batch)
         if weight := self.recipe.feature_weight:

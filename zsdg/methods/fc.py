@@ -13,7 +13,6 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim import Optimizer
 
@@ -79,7 +78,7 @@ def imagined(encoder: nn.Module, weights: dict[str, Tensor], inputs: Tensor) -> 
 
 def imagined_steps(encoder: nn.Module, terms: Losses, rate: float) -> list[dict[str, Tensor]]:
     "The weights after a step on the main loss, and after a further one on the auxiliary loss."
-    theta = dict(encoder.named_parameters())
+    theta = {name: w for name, w in encoder.named_parameters() if w.requires_grad}
     gradient = partial(
         torch.autograd.grad, inputs=list(theta.values()), retain_graph=True, materialize_grads=True
     )
@@ -110,7 +109,7 @@ class FeatureCritic(Semantic):
 
     def main(self, embeddings: Tensor, labels: Tensor) -> Tensor:
         "L_main of `embeddings` (N, D)."
-        error = functional.cross_entropy(self.head(embeddings), labels)
+        error = self.class_loss(self.head(embeddings), labels)
         return total({"class": error, **self.pull(embeddings, labels)})
 
     def terms(self, inputs: Tensor, labels: Tensor) -> Losses:

@@ -9,13 +9,14 @@ __all__ = ['Losses', 'SHARPNESS', 'MethodSpec', 'Batch', 'SourceFeatures', 'buil
 # %% ../../nbs/library/methods/02_interface.ipynb #4d373b99
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
+from .augmentation import augment
 from .recipes import IDLE, PRESETS, Preset, Recipe
 from ..networks.small import MixedPrecision, Scale, published_network, small_network
 from ..semantic.calibration import REFERENCE, UNRELATED_WORDS, Calibration, fit_temperature
@@ -163,6 +164,22 @@ class Method(nn.Module):
         return embeddings
 
     # Training
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.recipe.frozen_norm and self.spec.backbone is not None:
+            for module in self.spec.backbone.modules():
+                if getattr(module, "track_running_stats", False):
+                    module.eval()
+        return self
+
+    def augment(self, inputs: Tensor) -> Tensor:
+        "Random variants of a training batch's `inputs`."
+        return augment(inputs, self.recipe)
+
+    def class_loss(self, logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+        "Cross-entropy, unless a Learner with another `loss_func` is fitting."
+        return functional.cross_entropy(logits, labels, reduction=reduction)
+
     def losses(self, batch: Batch) -> Losses:
         "The named terms to minimise."
         raise NotImplementedError
@@ -229,6 +246,10 @@ class Method(nn.Module):
             return centre(vectors, self.seen)
         return centre(vectors @ self.focus, self.seen @ self.focus)
 
+    def semantic(self, embeddings: Tensor) -> Tensor:
+        "The part of `embeddings` that lies in the semantic space."
+        return embeddings
+
     def match(self, embeddings: Tensor, vectors: Tensor) -> Tensor:
         "Logits (N, C) for any classes, from their raw `vectors`, the seen ones first."
         return SHARPNESS * similarity(embeddings, self.place(vectors), self.recipe.published)
@@ -237,9 +258,13 @@ class Method(nn.Module):
         "Logits (N, S) for the seen classes."
         return self.match(embeddings, self.seen)
 
-    def doubt(self, embeddings: Tensor, best: Tensor, usual: Tensor) -> Tensor:
-        "Log-odds (N,) of no listed class, if the `best` of those has that logit and seen images `usual` ones."
-        low, middle = usual.quantile(0.01), usual.median()
+    def none_log_odds(self, embeddings: Tensor, best: Tensor, typical: Tensor) -> Tensor:
+        """The log-odds (N,) that each image shows none of the listed classes.
+
+        `best` (N,) is each image's highest logit among those classes, and `typical` holds the same
+        for some source images. The odds are even a little below what 99% of those reach.
+        """
+        low, middle = typical.quantile(0.01), typical.median()
         spread = (middle - low).clamp(min=0.2 * SHARPNESS)
         return 4 * (middle - best) / spread - 5
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from .agg import Agg
 from .interface import Batch, Losses, MethodSpec, SemanticRecipe, SourceFeatures
@@ -45,7 +44,7 @@ def blend(values: Tensor, shares: Tensor) -> Tensor:
         0, 1
     )
 
-
+# %% ../../nbs/library/methods/06_plus.ipynb #eb40c30d
 @register("agg-plus", semantic_weight=0.0)
 @register("s-agg-plus")
 class AggPlus(Agg):
@@ -75,7 +74,7 @@ class AggPlus(Agg):
             inputs, labels = blend(inputs, shares), blend(certain, shares)
         embeddings = self(inputs)
         losses = {
-            "class": functional.cross_entropy(self.head(embeddings), labels),
+            "class": self.class_loss(self.head(embeddings), labels),
             **self.pull(embeddings, labels),
         }
         if weight := self.recipe.agreement * self.recipe.semantic_weight:

@@ -106,7 +106,7 @@ def second_critic_loss(
     penalty = gradient_penalty(critic(latent, vector), latent, vector, one_sided=recipe.bounded)
     return gap + recipe.penalty_weight * penalty
 
-# %% ../../nbs/06_structured_latent.ipynb #b33daaff
+# %% ../../nbs/06_structured_latent.ipynb #09be6c7d
 class Sphere(nn.Module):
     "Centres each latent, and gives it the length `radius`."
 
@@ -115,7 +115,7 @@ class Sphere(nn.Module):
     def forward(self, latents: Tensor) -> Tensor:
         return self.radius * functional.normalize((latents - latents.mean(1, keepdim=True)).float())
 
-
+# %% ../../nbs/06_structured_latent.ipynb #b33daaff
 @register("sle-m3", model=3)
 @register("sle-m2", model=2)
 @register("sle-m1", model=1)
@@ -160,7 +160,7 @@ class StructuredLatent(Compatible):
         both, twice = torch.cat([visual, semantic]), torch.cat([labels, labels])
         logits = self.classify(self.projection(both))
         losses = {
-            "class": 2 * functional.cross_entropy(logits, twice),
+            "class": 2 * self.class_loss(logits, twice),
             "align": weight * (first(visual, vectors) - first(semantic, vectors)).mean(),
         }
         if recipe.model >= 2:

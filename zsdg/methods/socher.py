@@ -55,7 +55,7 @@ class Socher(Method):
         return super().idle_fields(recipe, inputs) | own | searching
 
     def unsuited(self) -> dict[str, str]:
-        names = ("ParamScheduler", "GradientClip", "GradientAccumulation")
+        names = ("ParamScheduler", "GradientClip", "GradientAccumulation", "opt_func")
         return dict.fromkeys(names * self.recipe.published, "its paper recipe uses L-BFGS")
 
     def losses(self, batch: Batch) -> Losses:

@@ -49,7 +49,11 @@ class Calibration:
             raise ValueError("its calibration is impossible")
 
     def head_starts(self, logits: Tensor, vectors: Tensor, seen: int) -> tuple[Tensor, Tensor]:
-        "The small and large ones (U,), given the reference's `logits` (R, S + U) for raw `vectors`."
+        """Two head starts (U,) for each unseen class: the one it always gets, and a larger one.
+
+        The larger applies only where it makes the class win against the `seen` ones. `logits`
+        (R, S + U) are those of the reference images, for the classes with these raw `vectors`.
+        """
         new = logits[:, seen:]
         if not new.numel():
             return (logits.new_zeros(new.shape[1]),) * 2

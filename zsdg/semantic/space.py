@@ -10,10 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..edits import editable
+
 # %% ../../nbs/02_semantic_space.ipynb #6c3a091e
 NORM = 5.0
 
 
+@editable
 def centre(vectors: Tensor, seen: Tensor) -> Tensor:
     "Raw `vectors` (C, D), centred on the raw `seen` vectors (S, D) and scaled to `NORM`."
     return NORM * functional.normalize(vectors - seen.mean(0))
@@ -26,12 +29,14 @@ def label_shares(labels: Tensor, classes: int) -> Tensor:
     return (labels[:, None] == torch.arange(classes, device=labels.device)).float()
 
 
+@editable
 def semantic_loss(embeddings: Tensor, labels: Tensor, class_vectors: Tensor) -> Tensor:
     "Mean squared distance to the `class_vectors` that `labels` (N,) pick, or (N, C) blend."
     wanted = class_vectors[labels] if labels.ndim == 1 else labels @ class_vectors
     return functional.mse_loss(embeddings, wanted, reduction="sum") / len(labels)
 
 # %% ../../nbs/02_semantic_space.ipynb #0e9c15e9
+@editable
 def similarity(embeddings: Tensor, class_vectors: Tensor, euclidean: bool = False) -> Tensor:
     "How well each of `embeddings` (N, D) fits each of `class_vectors` (C, D), as (N, C)."
     if euclidean:

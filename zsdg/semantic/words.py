@@ -151,7 +151,7 @@ def _unpacked(path: Path, member: str | None) -> Iterator[IO[bytes]]:
         with archive.open(member or names[0]) as file:
             yield file
 
-
+# %% ../../nbs/library/semantic/01_word_vectors.ipynb #db5345f2
 def _entries(path: Path, member: str | None) -> Iterator[tuple[str, Vector]]:
     with _unpacked(path, member) as file:
         magic = file.read(4096)
@@ -201,7 +201,7 @@ def _reading(path: Path, member: str | None) -> Iterator[tuple[str, Vector]]:
             f"formats are {KNOWN}"
         ) from error
 
-
+# %% ../../nbs/library/semantic/01_word_vectors.ipynb #628c510b
 def _mapped(path: Path, member: str | None, stem: Path) -> tuple[list[str], Vector]:
     "The tokens and vectors of a file, by way of two parsed files whose names start with `stem`."
     array, index = stem.with_suffix(".2.float32"), stem.with_suffix(".2.json")

@@ -80,6 +80,7 @@ class RunConfig:
     lambda_: float | None = None
     changes: Changes = None
     develop: bool = False
+    callbacks: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         if self.setting is not None and self.unseen is not None:

@@ -117,3 +117,16 @@ def test_an_edited_chapters_loss_is_trained_with(small):
     edited = zsdg.train(colours(), **small)
     assert not same_weights(usual.model, edited.model)
     assert "code" in edited["config"]["digests"] and "code" not in usual["config"]["digests"]
+
+
+def test_a_callback_may_refer_to_anything(small):
+    earlier, ring = zsdg.train(colours(), **small), []
+    ring.append(ring)
+
+    class Nosy(GradientClip):
+        def after_fit(self):
+            self.kept = earlier.learner, ring, result
+
+    result = None
+    first = edits.code_digest(Nosy())
+    assert first == edits.code_digest(Nosy()) != edits.code_digest(Nosy(2.0))

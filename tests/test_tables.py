@@ -162,7 +162,7 @@ def test_what_a_label_means_depends_on_its_column(place, labels, named, classes)
 
 
 @pytest.mark.parametrize(
-    "cell", ["red|cyan", "red; blue", "['red', 'cyan']", '{"choices": ["red", "x"]}']
+    "cell", ["red|cyan", "red; blue", "red, pink", "['red', 'cyan']", '{"choices": ["red", "x"]}']
 )
 def test_several_labels_are_refused(place, cell):
     frame = place("{n}.png")
@@ -258,3 +258,19 @@ def test_masks_are_left_out_and_counted(place, vectors, photos, masks):
         Image.new("1", (8, 8)).save(path)
     assert rows(load_data("data")[0]) == expected(frame)
     assert zsdg.check("data", vectors=vectors)["left_out"] == {"masks": 6}
+
+
+def test_a_stray_file_in_another_split_is_not_the_tables(place, tmp_path):
+    frame, _ = place("train/{n}.png"), place("test/other{n}.png")
+    (tmp_path / "train/3.png").rename("test/3.png")
+    with pytest.raises(zsdg.InputError, match="1 listed"):
+        read(frame.assign(path=range(1, 7)))
+
+
+def test_folders_that_a_table_beside_them_contradicts_are_asked_about(place):
+    frame = pd.concat([place("data/north/a{n}.png"), place("data/south/b{n}.png")])
+    frame.assign(path=frame["path"].str[-6:]).to_csv("data/labels.csv", index=False)
+    with pytest.raises(zsdg.InputError, match=r"labels\.csv has other labels"):
+        load_data("data")
+    frame.assign(path=frame["path"].str[-6:], label=[0] * 6 + [1] * 6).to_csv("data/labels.csv")
+    assert load_data("data")[0].class_names == ("north", "south")

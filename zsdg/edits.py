@@ -7,14 +7,19 @@ __all__ = ['EDITED', 'F', 'editable', 'code_digest']
 
 # %% ../nbs/library/base/10_edits.ipynb #b26ff3bb
 import functools
+import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from inspect import isclass, isfunction, ismodule
 from types import CodeType, MethodType
 from typing import Any, TypeVar, cast
 
-from .storage import file_digest, fingerprint
+import numpy as np
+from torch import Tensor
+
+from .storage import content_digest, file_digest, fingerprint
 
 # %% ../nbs/library/base/10_edits.ipynb #d8008d19
 EDITED: dict[str, Callable[..., Any]] = {}
@@ -64,7 +69,10 @@ def _parts(thing: Any) -> object:
     if (isfunction(thing) or isclass(thing)) and _is_library(thing):
         return thing.__qualname__
     if isfunction(thing):
-        closed = [cell.cell_contents for cell in thing.__closure__ or ()]
+        closed = []
+        for cell in thing.__closure__ or ():
+            with suppress(ValueError):  # a variable that has no value yet
+                closed.append(cell.cell_contents)
         return [*_compiled(thing.__code__, thing.__globals__), thing.__defaults__, *closed]
     if isclass(thing):
         own = {k: v for k, v in vars(thing).items() if callable(v) or not k.startswith("__")}
@@ -75,31 +83,33 @@ def _parts(thing: Any) -> object:
         return (
             thing.__name__ if installed or thing.__name__.startswith("zsdg") else file_digest(file)
         )
-    if hasattr(thing, "tolist"):
-        return thing.tolist()
-    wrapped = (
-        [getattr(thing, name, None) for name in ("__func__", "fget", "func", "args", "keywords")]
-        if isinstance(thing, _WRAPPERS)
-        else []
-    )
-    state = {k: v for k, v in getattr(thing, "__dict__", {}).items() if k != "learn"}
-    return [type(thing), wrapped, state]
+    if isinstance(thing, _WRAPPERS):
+        return [
+            getattr(thing, name, None) for name in ("__func__", "fget", "func", "args", "keywords")
+        ]
+    if not hasattr(thing, "__dict__"):
+        return re.sub(" at 0x[0-9a-fA-F]+", "", repr(thing))
+    return [type(thing), {name: value for name, value in vars(thing).items() if name != "learn"}]
 
 # %% ../nbs/library/base/10_edits.ipynb #d11d5c8a
-def _described(thing: Any, met: dict[int, Any]) -> object:
-    "`thing` as a JSON value. What has been `met` before is not followed again."
+def _described(thing: Any, met: dict[int, Any], depth: int = 60) -> object:
+    "`thing` as a JSON value. What has been `met` before, or lies very deep, is not followed."
     if isinstance(thing, str | int | float | bytes | None):
         return repr(thing)
-    if isinstance(thing, Mapping):
-        return sorted(([str(key), _described(value, met)] for key, value in thing.items()), key=str)
+    if isinstance(thing, Tensor):
+        thing = thing.detach().cpu().float().numpy()
+    if isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
+        return content_digest(thing.tobytes())
     if isinstance(thing, set | frozenset):
         return sorted(map(repr, thing))
-    if isinstance(thing, list | tuple):
-        return [_described(item, met) for item in thing]
-    if id(thing) in met:
-        return "again"
+    if (id(thing) in met and not isinstance(thing, tuple)) or not depth:
+        return "..."
     met[id(thing)] = thing  # kept alive, or its id could be used again
-    return _described(_parts(thing), met)
+    if isinstance(thing, Mapping):
+        return {str(key): _described(value, met, depth - 1) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
+        return [_described(item, met, depth - 1) for item in thing]
+    return _described(_parts(thing), met, depth - 1)
 
 
 def code_digest(*things: object) -> str:

@@ -123,6 +123,11 @@ _PART = re.compile(r".*(images?|imgs?|photos|part|batch|chunk|shard|folder|uploa
 
 
 def _require_classes(root: Path, labels: Collection[str], hints: Hints) -> None:
+    if several := sorted(name for name in labels if "|" in name and not hints.names(name)):
+        raise InputError(
+            f"the folder {several[0]!r} in {root} has several labels; give each image one, or add "
+            "--layout class if that is one class"
+        )
     if labels and all(_PART.fullmatch(fold(name)) and not hints.names(name) for name in labels):
         raise InputError(
             f"the folders {some(sorted(labels), 3)} in {root} look like parts of a set, not like "

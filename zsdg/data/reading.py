@@ -10,6 +10,7 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ from .masks import without_masks
 from .tables import settle_labels, table_entries
 from .validation import draw_tenth
 from ..errors import InputError, fold, some
+from ..formats import WORKBOOKS
 
 # %% ../../nbs/library/data/13_reading.ipynb #4c4b46a4
 SPLIT_ORDER = ("", "train", "val", "test")
@@ -185,6 +187,31 @@ def _entries_beside(
     return entries
 
 
+def _require_agreement(root: Path, names: Sequence[str], entries: Sequence[Entry]) -> None:
+    "Refuse class folders that one of the tables `names` in `root` shows to be mixed."
+    folder_of = {os.path.normpath(entry.path): entry.label for entry in entries if entry.label}
+    for name in (
+        n for n in names if n.lower().endswith((".csv", ".tsv", ".jsonl", ".parquet", *WORKBOOKS))
+    ):
+        labels: dict[str, Counter[str]] = defaultdict(Counter)
+        with suppress(InputError):  # it may be a table of anything
+            table = read_tables(root / name, {})[0]
+            for row in (
+                []
+                if "none_of_these" in table.columns
+                else table_entries(table, root, Findings(), Hints())
+            ):
+                if row.label and row.path in folder_of:
+                    labels[folder_of[row.path]][row.label] += 1
+        if 4 * sum(max(own.values()) for own in labels.values()) < 3 * sum(
+            map(Counter.total, labels.values())
+        ):
+            raise InputError(
+                f"{root / name} has other labels than the folders beside it; give that table as DATA, "
+                "or add --layout to say which folders are the classes"
+            )
+
+# %% ../../nbs/library/data/13_reading.ipynb #71209cb3
 def read_folder(root: Path, name: str, findings: Findings, hints: Hints) -> Domains:
     "The images under `root`, labelled by its tables if it has any, and else by its folders."
     tree = walk(root, findings)
@@ -207,6 +234,8 @@ def read_folder(root: Path, name: str, findings: Findings, hints: Hints) -> Doma
         return assemble(name, listed, findings)
     tables = findings.layout
     entries = apply_lists(root, tree, scan(root, images, findings, hints), findings)
+    if not hints.layout:
+        _require_agreement(root, rest[()], entries)
     for entry in entries if listed else ():
         if row := by_path.get(os.path.normpath(entry.path)):
             entry.split, entry.group = max(entry.split, row.split, key=SPLIT_ORDER.index), row.group

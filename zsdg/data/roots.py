@@ -8,7 +8,7 @@ __all__ = ['Files']
 # %% ../../nbs/library/data/09_roots.ipynb #04f29fed
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,10 @@ def _readings(texts: Sequence[str], root: Path, stated: bool) -> Iterator[tuple[
             yield [parts[depth:] for parts in rows], False
 
 # %% ../../nbs/library/data/09_roots.ipynb #ece3f7f6
+def _splits(place: Place) -> set[str]:
+    return set(map(split_named, place)) - {""}
+
+
 def _key(parts: Sequence[str]) -> Place:
     *folders, name = (part.casefold() for part in parts)
     return *folders, name.lstrip("0") if name.isdigit() else name
@@ -62,13 +66,23 @@ class Files:
         own, depths = split_named(Path(self.name).stem), {len(parts) - 1 for parts in rows}
         for place, names in self.images.items():
             for cut in (len(place) - depth for depth in depths if depth <= len(place)):
-                splits = set(map(split_named, place[:cut])) - {""}
+                splits = _splits(place[:cut])
                 if own and splits and (own == "test") != ("test" in splits):
                     continue
                 for name in names:
                     for key in {_key([*place[cut:], n]) for n in (name, os.path.splitext(name)[0])}:
                         index[key][place[:cut]].append(os.path.join(self.root, *place, name))
         return [index.get(_key(parts), {}) for parts in rows]
+
+    def _strays(self, fitting: Sequence[dict[Place, list[str]]]) -> set[Place]:
+        "Folders of another split than most rows', whose images the table mostly doesn't name."
+        counts = Counter(place for files in fitting for place in files)
+        ((main, _),) = counts.most_common(1)
+        return {
+            place
+            for place, count in counts.items()
+            if _splits(place) != _splits(main) and 2 * count < len(self.images.get(place, ()))
+        }
 
     def _further_down(
         self, rows: Sequence[Place], fitting: Sequence[dict[Place, list[str]]]
@@ -81,7 +95,10 @@ class Files:
                 f"the files of {self.name} could be in any of {some(roots, 3)}; give their "
                 "folder with --root, or name the column that has it, as in --columns path=Folder/File"
             )
-        return [_only([file for own in files.values() for file in own]) for files in fitting]
+        strays = self._strays(fitting)
+        return [
+            _only([f for place in files.keys() - strays for f in files[place]]) for files in fitting
+        ]
 
     def find(self, texts: Sequence[str]) -> list[str]:
         "The file that each of `texts` means, or '' where there is not just one."

@@ -9,7 +9,7 @@ __all__ = ['table_entries', 'settle_labels']
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from .columns import Table, cells, label_column, read_columns, split_column, titles_for
@@ -109,10 +109,16 @@ def _several(labels: Collection[str]) -> list[str]:
     "Those of `labels` that are several."
     known = set(map(fold, labels))
 
-    def are_labels(parts: list[str]) -> bool:
-        return len(parts) > 1 and all(fold(part) in known for part in parts)
+    def are_labels(parts: list[str], enough: Callable[[Iterable[bool]], bool] = all) -> bool:
+        return len(parts) > 1 and enough(fold(part) in known for part in parts)
 
-    found = [label for label in labels if "|" in label or are_labels(re.split("[,;+&/]", label))]
+    found = [
+        label
+        for label in labels
+        if "|" in label
+        or are_labels(re.split("[,;]", label), any)
+        or are_labels(re.split("[+&/]", label))
+    ]
     spaced = [label for label in labels if are_labels(label.split())]
     # One or two such names are a "dog house", and many are lists.
     return found + (spaced if len(spaced) > 2 and 3 * len(spaced) >= len(labels) else [])

@@ -194,10 +194,13 @@ def test_first_version_models_keep_their_answers(name, clean, tmp_path):
             assert sum(row["label"] != label for row, label in zip(rows, labels, strict=True)) <= 1
 
 
-@pytest.mark.parametrize(("earlier", "comparable"), [(1, False), (2, True)])
-def test_harmonic_scores_are_averaged_only_within_one_calibration(tmp_path, earlier, comparable):
-    for version, seed in ((earlier, 0), (3, 1)):
+@pytest.mark.parametrize("earlier", [1, 2])
+def test_scores_of_two_releases_are_never_averaged(tmp_path, earlier):
+    stored = []
+    for version, seed in ((3, 1), (earlier, 0)):
         (record,) = RELEASED.glob(f"sweep-v{version}/s-agg_1_45_{seed}_*")
+        stored.append((1, json.loads(record.read_text())["scores"]["zsdg"]))
         shutil.copy(record, tmp_path)
-    (row,) = zsdg.report(tmp_path)["rows"]
-    assert row["n"] == 2 and (row["harmonic"] is not None) == comparable
+    result = zsdg.report(tmp_path)
+    assert [(row["n"], row["zsdg"]) for row in result["rows"]] == stored
+    assert f"scored by 0.{earlier}.0" in str(result)

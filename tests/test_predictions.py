@@ -41,16 +41,30 @@ def test_names_that_match_nothing_take_next_to_nothing():
 
 
 @pytest.mark.parametrize("kind", ["model", "anchored"])
-def test_which_of_two_classes_wins_never_depends_on_a_third(kind, clean, request):
-    model, names = (
+def test_within_a_group_no_third_name_matters(kind, clean, request):
+    model, groups = (
         zsdg.load_model(request.getfixturevalue(kind)),
-        ["red", "green", "cyan", "yellow", "black"],
+        ["red green", "cyan yellow black"],
     )
-    ranked = model.predict(clean / "dark", names, top=5)
-    for pair in itertools.combinations(names, 2):
+    ranked = model.predict(clean / "dark", " ".join(groups).split(), top=5)
+    for pair in (pair for names in groups for pair in itertools.combinations(names.split(), 2)):
         for row, among_all in zip(model.predict(clean / "dark", pair), ranked, strict=True):
             order = [rank["label"] for rank in among_all["top"] if rank["label"] in pair]
             assert row["label"] == order[0]
+
+
+def test_zsdg_is_the_nearest_vector_in_scores_and_in_predict():
+    options = dict(subsample="60,20,40", unseen="dress,bag,sandal", vectors="glove-paper")
+    result, (data, _) = zsdg.train(**options), load_data("sample", subsample="60,20,40")
+    model, truth = result.model, np.array(data.class_names)[data.label]
+    rows = data.test & (data.domain == 3) & np.isin(truth, model.unseen)
+    with torch.no_grad():
+        embeddings = model.method.cpu()(data.images[rows] / 255)
+    centred = model.vectors[7:] - model.vectors[:7].mean(0)
+    nearest = np.array(model.unseen)[(embeddings @ centred.T / centred.norm(dim=1)).argmax(1)]
+    assert result["zsdg"] == pytest.approx(100 * (nearest == truth[rows]).mean(), abs=0.01)
+    assert [row["label"] for row in model.predict(data.images[rows], model.unseen)] == [*nearest]
+    assert result["seen"] * result["unseen"] < 100 * result["ausuc"] < result["dg"] * result["zsdg"]
 
 
 def test_every_form_of_an_image_gets_one_answer_and_memory_stays_off_the_disk(

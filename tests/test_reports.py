@@ -1,7 +1,7 @@
 """Tables from made-up records."""
 
 import pytest
-from scipy.stats import wilcoxon
+from scipy.stats import ttest_1samp
 
 import zsdg
 from zsdg.experiments.records import make_record, store
@@ -45,7 +45,7 @@ def test_means_spreads_and_tests(add, tmp_path):
     )
     assert (semantic["dg"], semantic["dg_std"]) == pytest.approx((50 + 19 / 6, 3.312), abs=1e-3)
     assert semantic["paper_dg"] > 60
-    assert result["tests"][0]["p"] == pytest.approx(wilcoxon([1, 3, -2, 4, 7, 6]).pvalue)
+    assert result["tests"][0]["p"] == pytest.approx(ttest_1samp([1, 3, -2, 4, 7, 6], 0).pvalue)
     assert {path.suffix for path in (tmp_path / "report").glob("[!.]*")} == {
         ".md",
         ".csv",
@@ -53,6 +53,14 @@ def test_means_spreads_and_tests(add, tmp_path):
         ".html",
         ".png",
     }
+
+
+def test_cells_that_share_their_one_seed_give_no_interval(add, tmp_path):
+    for target in (0, 15, 30, 45, 60, 75):
+        add("agg", target, 0, 50)
+        add("s-agg", target, 0, 59 + target / 100)
+    test, _ = zsdg.report(tmp_path)["tests"]
+    assert [test[key] for key in ("pairs", "units", "low", "p")] == [6, 1, None, None]
 
 
 def test_gaps_show_and_one_seed_has_no_spread(add, tmp_path):

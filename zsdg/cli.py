@@ -21,8 +21,8 @@ import zsdg
 from .errors import InputError
 from .reference import ARGUMENTS, FUNCTIONS
 
-# %% ../nbs/library/cli/01_cli.ipynb #38cec8c7
-SWITCHES = "finetune exact develop skip_broken force dry_run select".split()
+# %% ../nbs/library/cli/01_cli.ipynb #94d965d0
+SWITCHES = "finetune exact develop validate_unseen skip_broken force dry_run select".split()
 PYTHON_ONLY = ("callbacks", "progress")
 FLAGS = {"lambda_": "--lambda", "changes": "--set"}
 TYPED: dict[str, dict[str, Any]] = {

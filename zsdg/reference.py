@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-# %% ../nbs/library/base/09_reference.ipynb #17759549
+# %% ../nbs/library/base/09_reference.ipynb #02abe113
 ARGUMENTS = {
     "data": "a folder of images, a table of them (in Python also a DataFrame), or a named set: "
     "sample, fashion-mnist, cifar10, cifar100, pacs, domainnet",
@@ -26,7 +26,7 @@ ARGUMENTS = {
     "nothing (default: worked out)",
     "columns": "which columns of a table hold the path, label, domain, split and group, such as "
     "path=Folder/File,label=Species,split= (default: by their titles); in Python also a dictionary",
-    "method": "agg, s-agg, mtae, s-mtae, fc, s-fc, sle-m1, sle-m2, sle-m3, socher, cumix, "
+    "method": "agg, s-agg, mtae, s-mtae, fc, s-fc, sle-m1, sle-m2, sle-m3, ridge, socher, cumix, "
     "agg-plus, "
     "s-agg-plus, zero-shot, anchored, or your own (default: anchored on a vision-language "
     "backbone, else s-agg)",
@@ -37,8 +37,8 @@ ARGUMENTS = {
     "backbone is now",
     "finetune": "train the backbone too",
     "exact": "compute a frozen backbone's features in float32, from images decoded at full size",
-    "vectors": "a text encoder's hub name or folder, a word-vector file, a gensim name, or "
-    "glove-paper; for a saved model, where its vectors are now",
+    "vectors": "a text encoder's hub name or folder, a word-vector file, a table of attributes, a gensim "
+    "name, or glove-paper, and in Python also a mapping or DataFrame; for a saved model, where its vectors are now",
     "alias": "what a class means, as NAME=TEXT or a file of such lines; repeatable, and in Python"
     " also a dictionary",
     "template": "the sentence around each name, such as 'a satellite photo of {}'; repeatable, and kept in the model",
@@ -49,7 +49,9 @@ ARGUMENTS = {
     "dictionary",
     "subsample": "at most so many training, validation and test images of each class and domain, "
     "such as 40,5,20",
-    "develop": "score on the target's validation images, to develop a recipe",
+    "develop": "score on validation images that the run would never be tested on, to develop a recipe",
+    "validate_unseen": "first train without some seen classes and a source, and record the accuracy on "
+    "those as validation_zsdg",
     "skip_broken": "leave out unreadable or missing images, and record how many",
     "device": "cpu, cuda, cuda:N or mps (default: a GPU if one works)",
     "classes": "the names that compete, or a file of them; images of any other class are not "
@@ -60,10 +62,10 @@ ARGUMENTS = {
     "callbacks": "fastai callbacks for the Learner; in a sweep each run gets copies",
     "progress": "whether to show a progress bar",
     "methods": "the methods (default: the first paper's six; for your own images, train's default)",
-    "settings": "the settings (default: all), or pairs for every pair of classes, with the "
-    "targets taken in turn",
+    "settings": "the settings (default: all); pairs for every pair of classes, with the "
+    "targets taken in turn; or N-fold, such as 5-fold, to hold out every N-th class",
     "targets": "the held-out domains (default: each in turn)",
-    "seeds": "how many seeds (default: 5; for your own images and for pairs, 1)",
+    "seeds": "how many seeds (default: 5; for your own images, pairs and folds, 1)",
     "lambdas": "weights of the semantic loss to try",
     "vary": "values to try for a field of the recipe: NAME=A,B, repeatable, and in Python a "
     "dictionary of lists",
@@ -71,7 +73,7 @@ ARGUMENTS = {
     "dry_run": "only count the runs and estimate their time",
     "baseline": "a method to compare the others with, by paired differences",
     "select": "where a method was run with several settings, keep for each cell the one with the "
-    "best source validation",
+    "best source validation or, after a sweep with validate_unseen, the best validation_zsdg",
     "per_class": "how many images of each class to draw (default: 80)",
     "learn": "a Learner from zsdg.learner, fitted in any way",
     "name": "what the method is to be called",
@@ -79,7 +81,7 @@ ARGUMENTS = {
     "file": "a Python file that registers methods; it is run",
 }
 
-# %% ../nbs/library/base/09_reference.ipynb #3ceca3e4
+# %% ../nbs/library/base/09_reference.ipynb #e23725f2
 @dataclass(frozen=True)
 class Entry:
     "A public function. `example` is Python, and `command` the same on the command line if it is"
@@ -109,6 +111,7 @@ _SCORES = {
     "unseen",
     "seen, unseen, harmonic, all": "the same when all classes compete, their harmonic mean, and "
     "the mean over all classes",
+    "ausuc": "the area under seen against unseen accuracy, as the unseen classes' head start moves",
     "test": "the accuracy on the test split, where no domain is held out",
     "per_class": "each class's accuracy when all compete",
     "dg_plain, zsdg_plain": "dg and zsdg as means over images; all other scores are means over "
@@ -123,6 +126,7 @@ _SCORES = {
 }
 _TRAINED = _SCORES | {
     "validation": "the accuracy on the source domains' validation images",
+    "validation_zsdg": "with validate_unseen, the accuracy on the seen classes that were held out",
     "validation_counts, not_validated": "the counts of those, and the classes that have none",
     "training_images, duplicates": "how many were trained on, and how many left out as copies of "
     "one in another role",
@@ -138,11 +142,11 @@ _ROWS = {
     "error": "why the image couldn't be read, if so",
 }
 
-# %% ../nbs/library/base/09_reference.ipynb #5b14ca77
+# %% ../nbs/library/base/09_reference.ipynb #0d8d7dfd
 FUNCTIONS = {
     "train": Entry(
         "Train one model and score it.",
-        f"data * out {_RUN} callbacks progress",
+        f"data * out {_RUN} validate_unseen callbacks progress",
         _TRAINED,
         'result = zsdg.train("photos", target="sketch", out="model")',
         "zsdg train photos --target sketch --out model",
@@ -189,7 +193,7 @@ FUNCTIONS = {
     "sweep": Entry(
         "Run a grid of runs, or finish one.",
         "data * out methods settings targets seeds lambdas vary ray dry_run "
-        f"unseen recipe seed changes develop {_DATA} callbacks",
+        f"unseen recipe seed changes develop validate_unseen {_DATA} callbacks",
         {
             "runs, ran, skipped, failed": "how many runs the grid has, and what became of them",
             "seconds": "the whole time",
@@ -204,10 +208,10 @@ FUNCTIONS = {
         "folder * out baseline select force",
         {
             "rows": "for each configuration and setting: dataset, track, method, recipe, "
-            "backbone, vectors, lambda, setting, dg, zsdg, harmonic, n",
+            "backbone, vectors, lambda, setting, dg, zsdg, harmonic, ausuc, n",
             "overall": "the same over all settings",
             "tests": "paired differences from the baseline, or else from each vanilla twin: gain,"
-            " its 95% interval low to high, pairs, p",
+            " its 95% interval low to high, p, the pairs of runs, and the independent units among them",
             "folder": "where the files are",
         },
         'print(zsdg.report("runs", baseline="s-agg"))',

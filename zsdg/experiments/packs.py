@@ -22,10 +22,13 @@ from ..training.plans import Plan, Run
 from ..training.runs import make_model
 from ..training.step import Rates, Step, mixed_layers, require_finite
 
-# %% ../../nbs/library/experiments/02_packs.ipynb #fbc4ad49
+# %% ../../nbs/library/experiments/02_packs.ipynb #7c4dc9d4
 def is_packable(plan: Plan) -> bool:
-    "Whether `plan` trains on batches that lie on the device, and has no callbacks."
-    return plan.method_class.batched and not plan.config.finetune and not plan.config.callbacks
+    "Whether `plan` trains on batches that lie on the device, once, and has no callbacks."
+    config = plan.config
+    return plan.method_class.batched and not (
+        config.finetune or config.callbacks or config.validate_unseen
+    )
 
 
 def packed_step(run: Run) -> Step:

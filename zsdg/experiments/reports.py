@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DATA_NAMES', 'LEGEND', 'Table', 'figure_text', 'Section', 'read_sections', 'Report', 'report']
 
-# %% ../../nbs/library/experiments/06_reports.ipynb #f53dc0d8
+# %% ../../nbs/library/experiments/06_reports.ipynb #dc65dff1
 import html
 import io
 import re
@@ -22,7 +22,7 @@ from tabulate import tabulate
 
 from ..errors import choose
 from .comparisons import difference_text, paired_tests
-from .tables import SHOWN, Series, grouped, read_series, rows_by, selected
+from .tables import METRICS, SHOWN, Series, grouped, read_series, rows_by, selected
 from ..formats import csv_text
 from ..reference import documented
 from ..storage import require_own, write_output
@@ -77,7 +77,7 @@ def figure_text(row: dict[str, Any], metric: str, paper: bool = True) -> str:
         + ("" if theirs is None else f" ({theirs:.1f})")
     )
 
-# %% ../../nbs/library/experiments/06_reports.ipynb #48f0aea9
+# %% ../../nbs/library/experiments/06_reports.ipynb #b2847fe3
 DATA_NAMES = {
     "sample": "Fashion-MNIST sample",
     "cifar10": "CIFAR-10",
@@ -121,13 +121,15 @@ class Section:
         rows = [
             [
                 _name(row),
-                *(figure_text(row, m) for m in ("dg", "zsdg", "harmonic")),
+                *(figure_text(row, m) for m in METRICS),
                 ", ".join(row["targets"]),
                 _count([row]),
             ]
             for row in self.overall
         ]
-        return Table(self.title, ["method", "DG", "ZSDG", "harmonic", "targets", "n"], rows)
+        return Table(
+            self.title, ["method", "DG", "ZSDG", "harmonic", "AUSUC", "targets", "n"], rows
+        )
 
     def _spread(
         self,
@@ -172,11 +174,12 @@ class Section:
                 test["metric"].upper(),
                 difference_text(test),
                 str(test["pairs"]),
+                str(test["units"]),
                 "-" if test["p"] is None else f"{test['p']:.2g}",
             ]
             for test in self.tests
         ]
-        header = ["method", "against", "score", "gain (95% interval)", "pairs", "Wilcoxon p"]
+        header = ["method", "against", "score", "gain (95% interval)", "pairs", "independent", "p"]
         return Table("Paired differences", header, rows)
 
     @property

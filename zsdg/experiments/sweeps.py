@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['PAPER_METHODS', 'sweep']
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #0ff0a54f
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #a3ff70e7
 import itertools
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -23,6 +24,7 @@ from .packs import is_packable
 from .records import Stored, flat, read_records, record_path, store
 from .workers import PACK, Cluster, cores_for, work, work_on_cores
 from ..methods.registry import resolve, settable
+from ..model.migrations import RELEASES
 from ..reference import documented
 from ..storage import fingerprint
 from ..training.batches import count_steps
@@ -30,7 +32,7 @@ from ..training.config import Changes, RunConfig, read_changes
 from ..training.plans import Plan, Run, load, make_plans, needed_rows
 from ..training.prepared import PreparedData, prepare_data
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #92bb2a8a
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #43f4d2b7
 def _numbers(values: object, kind: type, option: str) -> list[Any]:
     try:
         return [] if values is None else [kind(value) for value in listed(values)]
@@ -40,21 +42,38 @@ def _numbers(values: object, kind: type, option: str) -> list[Any]:
         ) from None
 
 
-def _cells(shared: PreparedData, settings: object, targets: object) -> list[dict[str, Any]]:
-    named, domains = benchmark_of(shared.data), shared.data.domain_names
+def _cells(
+    shared: PreparedData, settings: object, targets: object, seeds: int | None
+) -> list[dict[str, Any]]:
+    "What each run holds out, with its seed."
+    named, domains, config = benchmark_of(shared.data), shared.data.domain_names, shared.config
     usual = named.targets or (domains if domains[1:] else ["none"])
-    held_out = listed(usual if targets is None else targets)
-    if settings == "pairs" and shared.config.unseen is None:
-        pairs = itertools.combinations(shared.data.class_names, 2)
+    held_out, names = listed(usual if targets is None else targets), shared.data.class_names
+    folds = re.fullmatch(r"(\d+)-fold", str(settings))
+    if (folds or settings == "pairs") and config.unseen is None:
+        count = 1 if seeds is None else seeds
+        if folds and not 2 <= int(folds[1]) <= len(names):
+            raise InputError(f"{len(names)} classes make from 2 to {len(names)} folds")
+        splits = (
+            [(names[n :: int(folds[1])], held_out) for n in range(int(folds[1]))]
+            if folds
+            else zip(itertools.combinations(names, 2), itertools.cycle(zip(held_out)))
+        )
+        every = list(splits)
         return [
-            dict(unseen=pair, target=target)
-            for pair, target in zip(pairs, itertools.cycle(held_out))
+            dict(unseen=unseen, target=target, seed=config.seed + number + n * len(every))
+            for number, (unseen, own) in enumerate(every)
+            for target in own
+            for n in range(count)
         ]
     numbers = _numbers(settings, int, "--settings")
-    if not numbers and shared.config.unseen is None:
+    if not numbers and config.unseen is None:
         numbers = list(range(1, len(named.settings) + 1))
     return [
-        dict(setting=setting, target=target) for setting in numbers or [None] for target in held_out
+        dict(setting=setting, target=target, seed=config.seed + n)
+        for setting in numbers or [None]
+        for target in held_out
+        for n in range((5 if named.settings else 1) if seeds is None else seeds)
     ]
 
 # %% ../../nbs/library/experiments/04_sweeps.ipynb #acce3038
@@ -79,16 +98,20 @@ def _variants(
         for weight, *values in itertools.product(lambdas, *own.values()):
             yield dict(method=name, lambda_=weight, changes=dict(zip(own, values, strict=True)))
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #06c6cf97
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #c6e4e3f9
 def _missing(runs: Sequence[Plan], out: Path) -> list[Plan]:
     def cell(config: Mapping[str, Any]) -> str:
         return str([config[key] for key in ("method", "lambda", "unseen", "target", "seed")])
 
-    done = {
-        fingerprint(r["config"]): r["config"] for _, r in read_records(out, False) if r["scores"]
-    }
+    records = {fingerprint(r["config"]): r for _, r in read_records(out, False) if r["scores"]}
+    done = {key: record["config"] for key, record in records.items()}
     wanted = {fingerprint(run.described): run for run in runs}
     todo = [run for key, run in wanted.items() if key not in done]
+    if old_scores := sum(records[key]["version"] in RELEASES for key in wanted.keys() & records):
+        note(
+            f"{old_scores} finished runs were scored by an earlier release, and get tables of their "
+            "own; sweep into a new folder to run them again"
+        )
     earlier = {cell(config): flat(config) for key, config in done.items() if key not in wanted}
     differences = {
         f"{key} ({old.get(key)}, now {value})": None
@@ -157,7 +180,7 @@ def _estimate(plans: Sequence[Plan], cores: int) -> float:
         )
     return total
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #0e4862f5
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #9e912ee1
 def _records(plans: Sequence[Plan], out: Path, ray: str | None, cores: int) -> Iterator[Stored]:
     "The records of `plans`, as they finish."
     with ExitStack() as stack:
@@ -198,14 +221,11 @@ def sweep(
     shared = prepare_data(data, config)
     named = bool(benchmark_of(shared.data).settings)
     names = listed(methods or (PAPER_METHODS if named else shared.default_method))
-    count = (5 if named and settings != "pairs" else 1) if seeds is None else seeds
     variants = _variants(
         shared, names, _numbers(lambdas, float, "--lambdas"), read_changes(vary, several=True)
     )
-    grid = itertools.product(variants, _cells(shared, settings, targets), range(count))
-    every = make_plans(
-        shared, [replace(config, **v, **cell, seed=config.seed + n) for v, cell, n in grid]
-    )
+    grid = itertools.product(variants, _cells(shared, settings, targets, seeds))
+    every = make_plans(shared, [replace(config, **v, **cell) for v, cell in grid])
     if not (runs := list({fingerprint(run.described): run for run in every}.values())):
         raise InputError("the grid is empty; give at least one method, target and seed")
     todo, summary = _missing(runs, out), dict[str, Any](runs=len(runs), ran=0, failed=0)

@@ -6,12 +6,13 @@
 __all__ = ['Cell', 'Runs', 'SHOWN', 'T', 'METRICS', 'Series', 'grouped', 'read_series', 'summarise', 'paper_table', 'published',
            'rows_by', 'selected']
 
-# %% ../../nbs/library/experiments/05_tables.ipynb #6b903d23
+# %% ../../nbs/library/experiments/05_tables.ipynb #84f89d3c
 import csv
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
@@ -20,10 +21,10 @@ import numpy as np
 
 from ..errors import InputError
 from .records import flat, read_records
-from ..model.migrations import calibration_of
+from ..model.migrations import RELEASES
 from ..storage import ASSETS, fingerprint
 
-# %% ../../nbs/library/experiments/05_tables.ipynb #db0ce02e
+# %% ../../nbs/library/experiments/05_tables.ipynb #6aa29f67
 Cell = tuple[int | str, str]  # a setting (or the unseen classes, if they aren't one), and a target
 Runs = dict[Cell, dict[int, dict[str, Any] | None]]  # each seed's scores; `None` if it failed
 SHOWN = ("dataset", "variant", "track", "backbone", "vectors", "recipe", "method", "lambda")
@@ -38,7 +39,6 @@ class Series:
     runs: Runs
     expected: set[Cell]  # the cells that any run in the same folders has, on the same data
     details: str = ""
-    calibrations: set[int] = field(default_factory=set)  # that its records were scored with
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -69,28 +69,26 @@ def _label(everything: list[Series]) -> None:
                 [s.details, *(f"{key}={own.get(key)}" for key in differing)]
             ).strip()
 
-# %% ../../nbs/library/experiments/05_tables.ipynb #9aa8f96c
+# %% ../../nbs/library/experiments/05_tables.ipynb #ea203ed2
 def read_series(folder: str | Path) -> list[Series]:
     "The series in `folder` and its subfolders. A run that stands twice counts once."
     found: dict[str, Series] = {}
-    cells: dict[tuple[Path, str], set[Cell]] = defaultdict(set)
-    places: dict[str, set[tuple[Path, str]]] = defaultdict(set)
+    cells: dict[Hashable, set[Cell]] = defaultdict(set)
+    places: dict[str, set[Hashable]] = defaultdict(set)
     for path, record in read_records(Path(folder)):
         config = record["config"]
         setting, unseen, target, seed = map(config.pop, ("setting", "unseen", "target", "seed"))
+        if release := RELEASES.get(record["version"]):
+            config["variant"] = f"{config['variant']}, scored by {release}".strip(", ")
         cell, key = (setting or ", ".join(unseen) or "none", target or "none"), fingerprint(config)
         seeds = found.setdefault(key, Series(config, {}, set())).runs.setdefault(cell, {})
         seeds[seed] = seeds.get(seed) or record["scores"]
-        found[key].calibrations.add(calibration_of(record["version"]))
-        place = path.parent, config["digests"]["data"]
+        place = path.parent, config["digests"]["data"], release
         cells[place].add(cell)
         places[key].add(place)
     if not found:
         raise InputError(f"there are no records in {folder}; give the --out folder of a sweep")
     for key, series in found.items():
-        for seeds in series.runs.values() if len(series.calibrations) > 1 else ():
-            for scores in filter(None, seeds.values()):
-                scores["harmonic"] = None  # which isn't comparable between them
         series.expected = set().union(*(cells[place] for place in places[key]))
     _label(list(found.values()))
     return sorted(found.values(), key=_order)
@@ -105,8 +103,8 @@ def _order(series: Series) -> tuple[object, ...]:
         config["lambda"] or 0,
     )
 
-# %% ../../nbs/library/experiments/05_tables.ipynb #f6162eb4
-METRICS = ("dg", "zsdg", "harmonic")
+# %% ../../nbs/library/experiments/05_tables.ipynb #fea38a79
+METRICS = ("dg", "zsdg", "harmonic", "ausuc")
 
 
 def summarise(
@@ -115,20 +113,18 @@ def summarise(
     "The mean and `_std` of `metrics` over `cells`, and how many runs there are or are `missing`."
     tried = [runs.get(cell, {}) for cell in cells]
     done = [{seed: scores for seed, scores in seeds.items() if scores} for seeds in tried]
-    every_seed, n = set().union(*tried), sum(map(len, done))
-    whole = [seed for seed in every_seed if all(seed in seeds for seeds in done)]
+    rounds = list(zip(*([seeds[seed] for seed in sorted(seeds)] for seeds in done), strict=False))
+    n = sum(map(len, done))
     summary: dict[str, Any] = {
         "n": n,
-        "seeds": len(whole),
-        "missing": max(1, len(every_seed)) * len(tried) - n,
+        "seeds": len(rounds),
+        "missing": max([1, *map(len, tried)]) * len(tried) - n,
     }
     for metric in metrics:
         defined = all(done) and all(
             s.get(metric) is not None for seeds in done for s in seeds.values()
         )
-        by_seed = (
-            [fmean(seeds[seed][metric] for seeds in done) for seed in whole] if defined else []
-        )
+        by_seed = [fmean(scores[metric] for scores in each) for each in rounds] if defined else []
         summary[metric] = (
             round(fmean(fmean(s[metric] for s in seeds.values()) for seeds in done), 3)
             if defined
@@ -192,19 +188,23 @@ def rows_by(everything: Iterable[Series], level: int) -> list[dict[str, Any]]:
             )
     return rows
 
-# %% ../../nbs/library/experiments/05_tables.ipynb #c8414092
+# %% ../../nbs/library/experiments/05_tables.ipynb #8fe5083b
 def selected(everything: Iterable[Series]) -> list[Series]:
     "One series for each method in each table: in every cell, the run that validates best."
     chosen = []
     for family in grouped(everything, lambda s: tuple(s.config[key] for key in SHOWN[:7])):
         runs: Runs = defaultdict(dict)
+        on_unseen = all(series.config.get("validate_unseen") for series in family)
+        key, words = (
+            ("validation_zsdg", "held-out classes") if on_unseen else ("validation", "validation")
+        )
         for cell, seed in {(c, seed) for s in family for c in s.runs for seed in s.runs[c]}:
             tried = [series.runs.get(cell, {}).get(seed) or {} for series in family]
-            whole = all(scores.get("validation") is not None for scores in tried)
-            runs[cell][seed] = max(tried, key=lambda s: s["validation"]) if whole else None
+            whole = all(scores.get(key) is not None for scores in tried)
+            runs[cell][seed] = max(tried, key=itemgetter(key)) if whole else None
         config, details = (
             family[0].config | {"lambda": None},
-            f"best of {len(family)} by validation",
+            f"best of {len(family)} by {words}",
         )
         chosen.append(
             replace(family[0], config=config, runs=runs, details=details)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Map', 'place_in_plane', 'tsne']
 
-# %% ../../nbs/08_tsne.ipynb #b5bc22b6
+# %% ../../nbs/08_tsne.ipynb #7b08a4a5
 import io
 import json
 from pathlib import Path

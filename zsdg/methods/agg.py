@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Agg']
 
-# %% ../../nbs/03_s_agg.ipynb #352194ad
+# %% ../../nbs/03_s_agg.ipynb #4b464261
 from .interface import Batch, Losses, Semantic
 from .recipes import Preset
 from .registry import register

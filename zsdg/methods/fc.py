@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PUBLISHED', 'OURS', 'FcRecipe', 'Critic', 'imagined', 'imagined_steps', 'FeatureCritic']
 
-# %% ../../nbs/05_s_fc.ipynb #b2a4f52f
+# %% ../../nbs/05_s_fc.ipynb #874ed04b
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial

@@ -24,7 +24,7 @@ def later(default: Any) -> Any:
     "The `default` of a field that released records lack. They stay valid, so it must change nothing."
     return field(default=default, metadata={"later": True})
 
-# %% ../../nbs/library/methods/01_recipes.ipynb #99a1e7a8
+# %% ../../nbs/library/methods/01_recipes.ipynb #1293f92a
 @dataclass(frozen=True)
 class Recipe:
     "How to train."
@@ -52,6 +52,7 @@ class Recipe:
     erase: float = 0.0  # the side of a blanked square, as a share of the image's
     published: bool = False  # raw class vectors, a mean over dimensions, Euclidean ranking
     frozen_norm: bool = later(False)  # a fine-tuned backbone's BatchNorm keeps its statistics
+    root: bool = later(False)  # a frozen backbone's features are read as square roots
 
     def __post_init__(self) -> None:
         for name in (entry.name for entry in fields(self)):
@@ -104,7 +105,7 @@ class Recipe:
             return torch.optim.Adamax(groups, rate, betas, weight_decay=decay)
         return torch.optim.AdamW(groups, rate, betas, weight_decay=decay, fused=True)
 
-# %% ../../nbs/library/methods/01_recipes.ipynb #2d53e571
+# %% ../../nbs/library/methods/01_recipes.ipynb #295a0d2d
 Preset = dict[str, Any]
 _PAPER: Preset = dict(
     epochs=200,
@@ -118,7 +119,15 @@ _FAST: Preset = dict(
     min_steps=100, batch_size=125, learning_rate=1.5e-2, momentum=0.8, weight_decay=0.01
 )
 _BEST: Preset = dict(epochs=14, batch_size=500, learning_rate=6e-3, shift=0.12, sharpen=1.5)
-_FEATURES: Preset = dict(epochs=5, min_steps=200, learning_rate=3e-3, weight_decay=3, dropout=0.5)
+_FEATURES: Preset = dict(
+    epochs=5,
+    min_steps=200,
+    learning_rate=3e-3,
+    weight_decay=3,
+    dropout=0.3,
+    root=True,
+    nominal_width=128,
+)
 _FINETUNE: Preset = dict(
     batch_size=32, min_steps=20, learning_rate=1e-3, backbone_rate=0.03, shift=0.05, zoom=0.1
 )
@@ -150,7 +159,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
             tint=0.1,
             erase=0.25,
         ),
-        "features": _FEATURES | dict(read_depth=0.3, text_focus=1.0, nominal_width=96),
+        "features": _FEATURES | dict(read_depth=0.3, text_focus=1.0),
         "finetune": _FINETUNE | dict(epochs=10),
     },
     "paper": {
@@ -161,11 +170,11 @@ PRESETS: dict[str, dict[str, Preset]] = {
     },
 }
 
-# %% ../../nbs/library/methods/01_recipes.ipynb #b5f84bc6
+# %% ../../nbs/library/methods/01_recipes.ipynb #799df8c6
 AUGMENTATION = {"shift", "zoom", "jitter", "tint", "sharpen", "erase"}
 IDLE = {
-    "grey": {"backbone_rate", "frozen_norm"},
-    "colour": {"backbone_rate", "frozen_norm"},
+    "grey": {"backbone_rate", "frozen_norm", "root"},
+    "colour": {"backbone_rate", "frozen_norm", "root"},
     "features": {"backbone_rate", "frozen_norm", "layers", *AUGMENTATION},
-    "finetune": {"layers", "read_depth"},
+    "finetune": {"layers", "read_depth", "root"},
 }

@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['Socher']
 
-# %% ../../nbs/library/methods/04_socher.ipynb #2dd739e1
+# %% ../../nbs/library/methods/04_socher.ipynb #02753e55
 from collections.abc import Hashable
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from .interface import Batch, Losses, Method, MethodSpec
+from .interface import Batch, Losses, Method, MethodSpec, standardising
 from .recipes import Preset, Recipe
 from .registry import register
 from ..semantic.space import semantic_loss
 
-# %% ../../nbs/library/methods/04_socher.ipynb #da24b671
+# %% ../../nbs/library/methods/04_socher.ipynb #fdfc0a4a
 @register("socher")
 class Socher(Method):
     "Two layers on fixed inputs."
@@ -30,12 +30,9 @@ class Socher(Method):
 
     def build(self) -> tuple[nn.Module, nn.Module]:
         size, hidden = torch.Size(self.spec.shape).numel(), self.recipe.hidden
-        trunk = nn.Sequential(
-            nn.Flatten(),
-            nn.BatchNorm1d(size, 1e-2, affine=False),
-            nn.Linear(size, hidden),
-            nn.Tanh(),
-        )
+        even = [nn.BatchNorm1d(size, 1e-2, affine=False)]
+        first = standardising(size, self.recipe) if self.recipe.root else even
+        trunk = nn.Sequential(nn.Flatten(), *first, nn.Linear(size, hidden), nn.Tanh())
         return trunk, self.make_projection(hidden)
 
     @classmethod
@@ -45,7 +42,12 @@ class Socher(Method):
             return super().preset(recipe, inputs) | whole | dict(hidden=200)
         epochs, decay = 5 if recipe == "fast" else 30, 3 if inputs == "features" else 0.1
         return dict(
-            hidden=200, epochs=epochs, min_steps=200, learning_rate=2e-3, weight_decay=decay
+            hidden=200,
+            epochs=epochs,
+            min_steps=200,
+            learning_rate=2e-3,
+            weight_decay=decay,
+            root=inputs == "features",
         )
 
     @classmethod

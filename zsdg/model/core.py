@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Answer', 'choose_reader', 'Model', 'backbone_of']
 
-# %% ../../nbs/library/model/03_model.ipynb #55baa959
+# %% ../../nbs/library/model/03_model.ipynb #eda205dd
 import os
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -32,8 +32,9 @@ from ..networks.backbones import Backbone, FeatureReader, open_backbone
 from ..networks.devices import pick_device, training_device
 from ..networks.inputs import Reader, blocks_of, try_inputs
 from ..reference import documented
+from ..semantic.attributes import Attributes, Vectors, read_source
 from ..semantic.calibration import Calibration
-from ..semantic.classes import class_vectors, require_distinct, source_name
+from ..semantic.classes import class_vectors, require_distinct
 
 # %% ../../nbs/library/model/03_model.ipynb #89e0fb5c
 def choose_reader(
@@ -51,7 +52,7 @@ def choose_reader(
         return FeatureReader(backbone, device, precision, depth)
     return FeatureReader(backbone, device, precision, inner=method.reads_inner)
 
-# %% ../../nbs/library/model/03_model.ipynb #3ea5ad7a
+# %% ../../nbs/library/model/03_model.ipynb #797dda68
 Answer = dict[str, Any]
 
 
@@ -74,6 +75,7 @@ class Model:
     config: dict[str, Any]  # of the run that made it
     scores: dict[str, Any]
     device: str | None = None  # where it was trained, if that was in this process
+    attributes: Attributes | None = None  # the whole table that its vectors are rows of
     _ready: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,7 +108,7 @@ class Model:
         )
 
     def unseen_vectors(
-        self, names: Sequence[str], aliases: Descriptions, source: str | None = None
+        self, names: Sequence[str], aliases: Descriptions, source: Attributes | str | None = None
     ) -> Tensor:
         "Raw vectors for the unseen `names`. `source` is where the training's vectors are now."
         seen = set(map(fold, self.seen))
@@ -122,7 +124,7 @@ class Model:
                 source = source or self._ready.get("options", [None])[0]
             found = class_vectors(
                 asked,
-                source or origin.name,
+                source or self.attributes or origin.name,
                 {**self.aliases, **aliases},
                 self.spellings,
                 None if source else origin.revision,
@@ -158,18 +160,21 @@ class Model:
         return dict(seen + [asked[key] for key in sorted(asked)])
 
     def predictor(
-        self, names: Collection[str], alias: Aliases = None, vectors: str | None = None
+        self, names: Collection[str], alias: Aliases = None, vectors: Vectors = None
     ) -> Predictor:
         "The predictor among `names`, in the order of `candidates`. The latest one is kept."
-        seen, vectors = set(self.seen), source_name(vectors)
+        seen, vectors = set(self.seen), read_source(vectors)
         unseen = [name for name in names if name not in seen]
         aliases = {} if alias is None else read_aliases(alias, KnownNames([*self.seen, *unseen]))
         with _LOCK:
             if self._ready.get("asked") != (asked := (list(names), aliases, vectors)):
                 listed = [n for n, name in enumerate(self.seen + unseen) if name in names]
                 raw = self.unseen_vectors(unseen, aliases, vectors)
+                told = dict(zip(self.unseen, self.vectors[len(self.seen) :], strict=True))
+                told |= {name: v for name, v in zip(unseen, raw, strict=True) if name in told}
+                declared = torch.stack(list(told.values())) if told else raw[:0]
                 self._ready["predictor"] = Predictor(
-                    self.method, self.calibration, raw, listed, self.has_twin
+                    self.method, self.calibration, raw, listed, self.has_twin, declared
                 )
                 self._ready["asked"] = asked
             predictor: Predictor = self._ready["predictor"]
@@ -188,7 +193,7 @@ class Model:
         top: int = 1,
         reject: float | None = None,
         alias: Aliases = None,
-        vectors: str | None = None,
+        vectors: Vectors = None,
     ) -> Iterator[list[Answer]]:
         "The rows of `predict`, a few at a time."
         reject = {True: 0.5, False: None}[reject] if isinstance(reject, bool) else reject
@@ -224,7 +229,7 @@ class Model:
         top: int = 1,
         reject: float | None = None,
         alias: Aliases = None,
-        vectors: str | None = None,
+        vectors: Vectors = None,
     ) -> list[Answer]:
         return [
             row

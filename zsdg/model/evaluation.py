@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trained_on', 'traces_of', 'ScoredImages', 'evaluate']
 
-# %% ../../nbs/library/model/09_evaluation.ipynb #fa13bab7
+# %% ../../nbs/library/model/09_evaluation.ipynb #f773dc25
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,6 +29,7 @@ from .scores import choices, score_images, with_test
 from ..names import KnownNames, Names, read_names
 from ..networks.inputs import blocks_of, read_inputs
 from ..reference import documented
+from ..semantic.attributes import Vectors
 from ..storage import require_own, write_output
 
 # %% ../../nbs/library/model/09_evaluation.ipynb #b184c168
@@ -61,7 +62,7 @@ def _rows_to_test(model: Model, data: Domains, target: str | int | None) -> tupl
         return data.test & (data.domain == domain), data.domain_names[domain]
     return data.reserved if data.reserved.any() else data.test, None
 
-# %% ../../nbs/library/model/09_evaluation.ipynb #78569cbf
+# %% ../../nbs/library/model/09_evaluation.ipynb #739a2d42
 class ScoredImages:
     "Labelled images, as inputs that are ready for `model`."
 
@@ -77,7 +78,7 @@ class ScoredImages:
         classes: Names | None = None,
         per_class: int | None = None,
         alias: Aliases = None,
-        vectors: str | None = None,
+        vectors: Vectors = None,
         subsample: str | Sequence[int] | None = None,
         skip_broken: bool = False,
     ) -> None:
@@ -146,7 +147,7 @@ class ScoredImages:
         "What the predictor makes of each image."
         seen, truth = self.predictor.seen, self.labels
         parts = [
-            (*choices([self.predictor.logits(b)], seen), self.predictor(b)[0].amax(1).cpu())
+            (*choices([self.predictor.logits(b)], seen)[:3], self.predictor(b)[0].amax(1).cpu())
             for b in blocks_of(self.inputs, self.rows)
         ]
         among_seen, among_unseen, label, chance = map(np.concatenate, zip(*parts, strict=True))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'OWN_FILES', 'require_writable', 'save_model', 'load_model']
 
-# %% ../../nbs/library/model/05_files.ipynb #b0c0fe07
+# %% ../../nbs/library/model/05_files.ipynb #af77ac99
 import hashlib
 import json
 import os
@@ -33,6 +33,7 @@ from .core import Model, backbone_of
 from .migrations import VERSION, stored_class, upgrade_model
 from ..networks.backbones import DEFAULT_BACKBONE, open_backbone
 from ..reference import documented
+from ..semantic.attributes import attributes
 from ..semantic.calibration import Calibration
 from ..semantic.classes import class_vectors
 from ..semantic.novelty import Novelty
@@ -77,7 +78,7 @@ def require_writable(folder: Path) -> None:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write to {nearest}; choose another folder for --out")
 
-# %% ../../nbs/library/model/05_files.ipynb #50816e8b
+# %% ../../nbs/library/model/05_files.ipynb #3fba9824
 @documented
 def save_model(model: Model | str | Path, folder: str | Path) -> None:
     model = load_model(model)
@@ -89,6 +90,8 @@ def save_model(model: Model | str | Path, folder: str | Path) -> None:
     tensors |= {"vectors": model.vectors, "reference": calibration.pop("reference")}
     if novelty := calibration.pop("novelty"):
         tensors |= {"novelty.middle": novelty.middle, "novelty.whitening": novelty.whitening}
+    if model.attributes:
+        tensors["attributes"] = torch.from_numpy(model.attributes.values)
     tensors |= {k: t for k in ("focus", "background") if (t := getattr(spec, k)) is not None}
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
@@ -103,6 +106,7 @@ def save_model(model: Model | str | Path, folder: str | Path) -> None:
         "vectors": asdict(model.vectors_origin),
         "backbone": model.backbone_origin and asdict(model.backbone_origin),
         **{name: getattr(model, name) for name in _PLAIN},
+        **({"attributes": model.attributes.names} if model.attributes else {}),
     }
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
@@ -128,7 +132,7 @@ def _read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             raise ValueError("its weights have changed")
         return manifest, safetensors.torch.load(weights)
 
-# %% ../../nbs/library/model/05_files.ipynb #715fbc81
+# %% ../../nbs/library/model/05_files.ipynb #63b5be8d
 def _origin(stored: dict[str, Any]) -> Origin:
     return replace(Origin(**stored), parts=tuple(stored.get("parts", ())))
 
@@ -169,12 +173,17 @@ def _assemble(folder: Path, place: str | None) -> Model:
     novelty = None
     if "novelty.middle" in tensors:
         novelty = Novelty(tensors["novelty.middle"], tensors["novelty.whitening"])
+    table = None
+    if "attributes" in tensors:
+        rows = zip(manifest["attributes"], tensors["attributes"], strict=True)
+        table = attributes(rows, manifest["vectors"]["name"])
     return Model(
         _method(manifest, tensors, place),
         Calibration(tensors["reference"], novelty=novelty, **manifest["calibration"]),
         vectors=tensors["vectors"],
         vectors_origin=_origin(manifest["vectors"]),
         backbone_origin=_origin(manifest["backbone"]) if manifest["backbone"] else None,
+        attributes=table,
         trained_on=Traces(*(tensors[f"trained_on.{part.name}"] for part in fields(Traces))),
         **{name: manifest[name] for name in _PLAIN},
     )

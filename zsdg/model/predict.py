@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_as_they_come', 'predict']
 
-# %% ../../nbs/library/model/06_predict.ipynb #c16be474
+# %% ../../nbs/library/model/06_predict.ipynb #128ce593
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +18,7 @@ from .core import Answer, Model
 from .files import load_model
 from ..names import Names
 from ..reference import documented
+from ..semantic.attributes import Vectors
 from ..storage import output, require_own
 
 # %% ../../nbs/library/model/06_predict.ipynb #4880dc3e
@@ -41,7 +42,7 @@ def write_as_they_come(
             file.flush()
             yield part
 
-# %% ../../nbs/library/model/06_predict.ipynb #7c38572a
+# %% ../../nbs/library/model/06_predict.ipynb #8d9f75c2
 @documented
 def predict(
     model: Model | str | Path,
@@ -54,7 +55,7 @@ def predict(
     force: bool = False,
     alias: Aliases = None,
     template: str | Sequence[str] = (),
-    vectors: str | None = None,
+    vectors: Vectors = None,
     backbone: str | None = None,
     exact: bool = False,
     device: str | None = None,

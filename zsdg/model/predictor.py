@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Predictor']
 
-# %% ../../nbs/library/model/01_predictor.ipynb #f1de1cc7
+# %% ../../nbs/library/model/01_predictor.ipynb #5e737863
 from collections.abc import Sequence
 
 import torch
@@ -15,11 +15,21 @@ from ..methods.anchored import ZeroShot
 from ..methods.interface import Method
 from ..methods.recipes import Recipe
 from ..networks.inputs import Blocks
-from ..semantic.calibration import Calibration, with_head_starts
+from zsdg.semantic.calibration import (
+    Calibration,
+    cautious_starts,
+    expected_start,
+    gaps,
+    with_head_start,
+)
 
-# %% ../../nbs/library/model/01_predictor.ipynb #488e5b65
+# %% ../../nbs/library/model/01_predictor.ipynb #656afc87
 class Predictor(nn.Module):
-    "For the seen classes of `method` and those with the raw `unseen` vectors, or the `listed` ones."
+    """For the seen classes of `method` and those with the raw `unseen` vectors, or the `listed` ones.
+
+    `declared` has the raw vectors of the unseen classes that training was told of. By default
+    those are all of `unseen`.
+    """
 
     @torch.no_grad()
     def __init__(
@@ -29,6 +39,7 @@ class Predictor(nn.Module):
         unseen: Tensor,
         listed: Sequence[int] | None = None,
         has_twin: bool = False,
+        declared: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.method, self.calibration, self.has_twin = method, calibration, has_twin
@@ -38,15 +49,23 @@ class Predictor(nn.Module):
         )
         self.vectors, self.listed = nn.Buffer(vectors), nn.Buffer(columns)
         self.mask = nn.Buffer(torch.full_like(vectors[:, 0], -torch.inf).index_fill(0, columns, 0))
-        reference = vectors.new_zeros(0, len(vectors))
-        if len(calibration.reference):
-            reference = method.match(calibration.reference.to(vectors), vectors)
-        self.small, self.large = map(
-            nn.Buffer, calibration.head_starts(reference, vectors, self.seen)
-        )
-        self.typical = nn.Buffer(
-            reference[:, : self.seen].amax(1) if len(reference) else reference.flatten()
-        )
+        starts, typical = vectors.new_zeros(len(unseen)), vectors.new_zeros(0)
+        if len(reference := calibration.reference.to(vectors)):
+            logits = method.match(reference, vectors)
+            starts, typical = (
+                cautious_starts(gaps(logits, self.seen)),
+                logits[:, : self.seen].amax(1),
+            )
+            if len(told := (unseen if declared is None else declared).to(vectors)):
+                behind = gaps(method.match(reference, torch.cat([method.seen, told])), self.seen)
+                kinds = torch.cat([vectors[self.seen :], told]).unique(dim=0, return_inverse=True)[
+                    1
+                ]
+                expected = torch.isin(*kinds.split([len(unseen), len(told)]))
+                starts = torch.where(
+                    expected, expected_start(behind, self.seen, calibration.ceiling), starts
+                )
+        self.starts, self.typical = nn.Buffer(starts), nn.Buffer(typical)
 
     def features(self, blocks: Blocks) -> Tensor:
         "What the method's trunk makes of those `blocks` that it reads."
@@ -57,14 +76,12 @@ class Predictor(nn.Module):
         return features
 
     def _logits(self, embeddings: Tensor) -> Tensor:
-        logits = with_head_starts(
-            self.method.match(embeddings, self.vectors), self.small, self.large
-        )
+        seen, unseen = self.method.match(embeddings, self.vectors).tensor_split([self.seen], dim=1)
         if self.seen:
             head = self.method.classify(embeddings) / self.calibration.temperature
-            shift = logits[:, : self.seen].amax(1) - head.amax(1)
-            logits = torch.cat([head + shift[:, None], logits[:, self.seen :]], dim=1)
-        return logits + self.mask
+            seen = head + (seen.amax(1) - head.amax(1))[:, None]
+        unseen = with_head_start(unseen + self.mask[self.seen :], self.starts)
+        return torch.cat([seen + self.mask[: self.seen], unseen], dim=1)
 
     @torch.no_grad()
     def logits(self, blocks: Blocks) -> Tensor:

@@ -41,7 +41,7 @@ def wanting_photos(
     }
     return sorted(gains, key=gains.__getitem__, reverse=True)[:5]
 
-# %% ../../nbs/library/model/07_record.ipynb #520ea82e
+# %% ../../nbs/library/model/07_record.ipynb #6722f711
 PAPERS_TERMS = {
     "test": ("test", "the test split"),
     "dg": ("dg", "seen classes, among the seen"),
@@ -49,6 +49,7 @@ PAPERS_TERMS = {
     "seen": ("seen", "seen classes, among all"),
     "unseen": ("unseen", "unseen classes, among all"),
     "harmonic": ("harmonic", "the harmonic mean of those two"),
+    "ausuc": ("ausuc", "the area under seen against unseen"),
     "all": ("all", "all classes, among all"),
     "validation": ("validation", "seen classes in the source domains"),
 }
@@ -59,7 +60,7 @@ PLAIN_TERMS = {
     "validation": ("validation", "the mean over classes, on the images held back from training"),
 }
 
-# %% ../../nbs/library/model/07_record.ipynb #8723df6d
+# %% ../../nbs/library/model/07_record.ipynb #5ec5c4b4
 class Record(dict[str, Any]):
     "The scores of `model` and, if it was just trained, its `learner` and the `log` of each loss."
 
@@ -83,7 +84,7 @@ class Record(dict[str, Any]):
     @property
     def shown(self) -> dict[str, tuple[str, str]]:
         "A title and a meaning for each score that is defined, and doesn't only repeat another."
-        repeats = set() if self["harmonic"] is not None else {"seen", "unseen"}
+        repeats = set() if self["harmonic"] is not None else {"seen", "unseen", "ausuc"}
         if not self.is_plain and self.get("test") is not None:
             repeats |= {"all", "dg", "zsdg"} if repeats else {"all"}
         elif not self.is_plain and not (self.model.seen and self["config"]["unseen"]):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check']
 
-# %% ../../nbs/library/training/11_check.ipynb #f76f0a22
+# %% ../../nbs/library/training/11_check.ipynb #f169f6b3
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +19,7 @@ from ..data.splits import make_split
 from ..errors import InputError, some
 from ..names import KnownNames
 from ..reference import documented
+from ..semantic.attributes import Vectors
 from .config import RunConfig
 from .prepared import choose_backbone, choose_vectors
 
@@ -42,7 +43,7 @@ def _copies(data: Domains) -> list[str]:
         for kind, found in by_kind.items()
     ]
 
-# %% ../../nbs/library/training/11_check.ipynb #fef3b710
+# %% ../../nbs/library/training/11_check.ipynb #6c5278d1
 def _splits(data: Domains) -> dict[str, int]:
     "The splits of a named set."
     flags = {"train": data.train, "val": data.validation, "test": data.reserved}
@@ -56,7 +57,7 @@ def check(
     root: str | Path | None = None,
     layout: str | None = None,
     columns: str | Mapping[str, str] | None = None,
-    vectors: str | Path | None = None,
+    vectors: Vectors = None,
     backbone: str | None = None,
     alias: Aliases = None,
     template: str | Sequence[str] = (),
@@ -79,7 +80,7 @@ def check(
         chosen = choose_vectors(
             found,
             config,
-            None if vectors else choose_backbone(found, backbone),
+            None if config.vectors else choose_backbone(found, backbone),
             read_aliases(alias, KnownNames(found.class_names)),
         )
         how = dict(zip(found.class_names, chosen.how, strict=True))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Changes', 'read_changes', 'RunConfig']
 
-# %% ../../nbs/library/training/01_config.ipynb #4844e5ae
+# %% ../../nbs/library/training/01_config.ipynb #33ea6d6a
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from typing import Any
 from ..aliases import Aliases
 from ..errors import InputError
 from ..names import Names
-from ..semantic.classes import source_name
+from ..semantic.attributes import Vectors, read_source
 
 # %% ../../nbs/library/training/01_config.ipynb #dbdb4c89
 Changes = Mapping[str, Any] | str | Iterable[str] | None
@@ -52,7 +52,7 @@ def read_changes(changes: Changes, several: bool = False) -> dict[str, Any]:
         found[name] = list(map(_plain, value)) if many else [value]
     return found
 
-# %% ../../nbs/library/training/01_config.ipynb #b365428d
+# %% ../../nbs/library/training/01_config.ipynb #58990bec
 @dataclass(frozen=True)
 class RunConfig:
     "The options of one run."
@@ -66,7 +66,7 @@ class RunConfig:
     backbone: str | None = None
     finetune: bool = False
     exact: bool = False
-    vectors: str | Path | None = None
+    vectors: Vectors = None
     alias: Aliases = None
     template: str | Sequence[str] = ()
     device: str | None = None
@@ -80,6 +80,7 @@ class RunConfig:
     lambda_: float | None = None
     changes: Changes = None
     develop: bool = False
+    validate_unseen: bool = False
     callbacks: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
@@ -88,7 +89,7 @@ class RunConfig:
         for name in ("seed", "setting", "lambda_"):
             object.__setattr__(self, name, _plain(getattr(self, name)))
         object.__setattr__(self, "changes", read_changes(self.changes))
-        object.__setattr__(self, "vectors", source_name(self.vectors))
+        object.__setattr__(self, "vectors", read_source(self.vectors))
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**31:
             raise InputError(
                 f"the seed must be a whole number from 0 to {2**31 - 1}, not {self.seed!r}"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Plan', 'make_plans', 'Run', 'needed_rows', 'load', 'prepare']
 
-# %% ../../nbs/library/training/03_plans.ipynb #9857fa02
+# %% ../../nbs/library/training/03_plans.ipynb #23157eb4
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..data.benchmarks import Data, benchmark_of
 from ..data.domains import Domains, Rows
-from ..data.splits import Split, make_split
+from ..data.splits import Split, make_split, tests_validation
 from ..errors import InputError
 from ..methods.interface import Method, MethodSpec
 from ..methods.recipes import Recipe
@@ -74,7 +74,7 @@ class Plan:
         )
         return choose_reader(shared.backbone, self.config.finetune, *options)
 
-# %% ../../nbs/library/training/03_plans.ipynb #0bd36d6e
+# %% ../../nbs/library/training/03_plans.ipynb #4787eb07
 def _describe(
     shared: PreparedData, config: RunConfig, recipe: Recipe, split: Split
 ) -> dict[str, Any]:
@@ -83,7 +83,8 @@ def _describe(
     for part, origin in (("backbone", backbone), ("vectors", vectors)):
         # A hub model's files are pinned by its commit, and a local one's only by their digests.
         digests[part] = (origin.digest if origin.revision else origin.key) if origin else None
-    variants = {"validation images": config.develop, "exact": config.exact}
+    developed = "source validation images" if tests_validation(shared.data) else "validation images"
+    variants = {developed: config.develop, "exact": config.exact}
     return {
         "dataset": shared.data.name,
         "variant": shared.data.variant_with(*(name for name, chosen in variants.items() if chosen)),
@@ -103,7 +104,7 @@ def _describe(
         "aliases": shared.aliases,
         "templates": list(shared.vectors.templates) if config.template or vectors.aligned else [],
         "digests": digests,
-    }
+    } | ({"validate_unseen": True} if config.validate_unseen else {})
 
 
 def _setting(shared: PreparedData, config: RunConfig) -> int | None:
@@ -111,9 +112,9 @@ def _setting(shared: PreparedData, config: RunConfig) -> int | None:
     by_default = config.setting is None and config.unseen is None
     return 1 if by_default and benchmark_of(shared.data).settings else config.setting
 
-# %% ../../nbs/library/training/03_plans.ipynb #7d5a2fb7
+# %% ../../nbs/library/training/03_plans.ipynb #774714bb
 def _held_out(shared: PreparedData, config: RunConfig) -> tuple[str | None, tuple[str, ...], bool]:
-    "The target, the unseen classes, and whether the target's validation images are scored."
+    "The target, the unseen classes, and whether the run only develops a recipe."
     benchmark, setting = benchmark_of(shared.data), _setting(shared, config)
     typed = config.unseen or () if setting is None else benchmark.unseen(setting)
     target = benchmark.default_target if config.target is None else str(config.target)

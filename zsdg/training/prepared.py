@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_backbone', 'choose_vectors', 'PreparedData', 'prepare_data']
 
-# %% ../../nbs/library/training/02_prepared.ipynb #8b43389e
+# %% ../../nbs/library/training/02_prepared.ipynb #f392365d
 from dataclasses import dataclass
 
 import torch
@@ -19,11 +19,12 @@ from ..errors import InputError, note, some
 from ..names import KnownNames
 from ..networks.backbones import DEFAULT_BACKBONE, Backbone, open_backbone
 from ..networks.devices import pick_device
+from ..semantic.attributes import read_source
 from ..semantic.classes import ClassVectors, class_vectors
 from ..semantic.encoders import DEFAULT_ENCODER
 from .config import RunConfig
 
-# %% ../../nbs/library/training/02_prepared.ipynb #2d7bfeef
+# %% ../../nbs/library/training/02_prepared.ipynb #2ee02913
 def choose_backbone(data: Domains, name: str | None) -> Backbone | None:
     "The backbone called `name` or the default for `data`; `None` stands for `small`."
     name = str(name or ("small" if benchmark_of(data).rotated else DEFAULT_BACKBONE))
@@ -34,7 +35,7 @@ def choose_vectors(
     data: Domains, config: RunConfig, backbone: Backbone | None, aliases: Descriptions
 ) -> ClassVectors:
     "The vectors of the classes of `data`, from the source in `config` or the default one."
-    source, revision = str(config.vectors or DEFAULT_ENCODER), None
+    source, revision = read_source(config.vectors) or DEFAULT_ENCODER, None
     if not config.vectors and backbone and backbone.origin.aligned:
         source, revision = backbone.origin.name, backbone.origin.revision
     templates = [config.template] if isinstance(config.template, str) else config.template

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['source_features', 'score_rows', 'make_model', 'learner', 'finish', 'train_run', 'train']
 
-# %% ../../nbs/library/training/09_runs.ipynb #b1cd1ca9
+# %% ../../nbs/library/training/09_runs.ipynb #4a695545
 import copy
 import time
 from pathlib import Path
@@ -25,8 +25,10 @@ from ..model.predictor import Predictor
 from ..model.record import Record, wanting_photos
 from ..model.scores import Scores, score, score_images, with_test
 from ..reference import documented
+from ..semantic.attributes import Attributes
 from .batches import VALIDATION, balanced
 from .plans import Run, prepare
+from .unseen_validation import validation_run
 
 # %% ../../nbs/library/training/09_runs.ipynb #7674accc
 @torch.no_grad()
@@ -51,7 +53,7 @@ def source_features(run: Run, method: Method) -> SourceFeatures:
         features, next(columns), next(columns), ~checks if len(fitting) else checks, checks
     )
 
-# %% ../../nbs/library/training/09_runs.ipynb #80a4063f
+# %% ../../nbs/library/training/09_runs.ipynb #f07db01f
 def score_rows(run: Run, predictor: Predictor, rows: Rows) -> Scores:
     "The scores of `predictor` on `rows` of the run's data."
     names = run.split.seen + run.split.unseen
@@ -86,7 +88,9 @@ def _scores(run: Run, model: Model, source: SourceFeatures) -> Scores:
         for r in (rows, split.train)
     )
     return scores | {
-        "scored_on": f"the domain {split.target}"
+        "scored_on": "validation images"
+        if run.config.develop
+        else f"the domain {split.target}"
         if split.target
         else "the test split"
         if tested
@@ -96,7 +100,7 @@ def _scores(run: Run, model: Model, source: SourceFeatures) -> Scores:
         "wanting_photos": wanting_photos(judged["per_class"], scored, trained),
     }
 
-# %% ../../nbs/library/training/09_runs.ipynb #53d30981
+# %% ../../nbs/library/training/09_runs.ipynb #ae9b16bc
 def make_model(run: Run, method: Method, seconds: float) -> Model:
     "Solve, calibrate and score a `method` whose training took `seconds`."
     start, split, shared = time.perf_counter(), run.split, run.shared
@@ -122,6 +126,7 @@ def make_model(run: Run, method: Method, seconds: float) -> Model:
             run.described,
             {},
             str(shared.backbone_device),
+            run.config.vectors if isinstance(run.config.vectors, Attributes) else None,
         )
         model.scores = _scores(run, model, source) | {
             "training_images": len(split.train),
@@ -132,11 +137,13 @@ def make_model(run: Run, method: Method, seconds: float) -> Model:
         }
     return model
 
-# %% ../../nbs/library/training/09_runs.ipynb #b0dc99e2
+# %% ../../nbs/library/training/09_runs.ipynb #e3339467
 @documented
 def learner(data: Data = None, **options: Any) -> Any:
     from zsdg.training.learner import MethodLearner
 
+    if options.get("validate_unseen"):
+        raise InputError("validate_unseen follows the recipe, so it needs zsdg.train or zsdg.sweep")
     run = prepare(data, **options)
     if not run.method_class.batched:
         raise InputError(
@@ -159,13 +166,26 @@ def finish(learn: Any, *, out: str | Path | None = None) -> Record:
 
 def train_run(run: Run, progress: bool = False) -> Record:
     "Train `run` by its recipe."
-    if not run.method_class.batched:
-        model = make_model(run, run.build_method(), 0.0)
-        return Record(model.scores | {"config": model.config}, model)
-    from zsdg.training.learner import MethodLearner, fit_recipe
+    on_unseen = _validate_unseen(run, progress) if run.config.validate_unseen else {}
+    if run.method_class.batched:
+        from zsdg.training.learner import MethodLearner, fit_recipe
 
-    fit_recipe(learn := MethodLearner(run), progress)
-    return finish(learn)
+        fit_recipe(learn := MethodLearner(run), progress)
+        record = finish(learn)
+    else:
+        model = make_model(run, run.build_method(), 0.0)
+        record = Record(model.scores | {"config": model.config}, model)
+    record.update(on_unseen)
+    record.model.scores.update(on_unseen)
+    return record
+
+
+def _validate_unseen(run: Run, progress: bool) -> Scores:
+    "How well the same recipe names some of the seen classes, if it is trained without them."
+    inner, rows, hidden = validation_run(run)
+    model = train_run(inner, progress).model
+    predictor = Predictor(model.method, model.calibration, hidden)
+    return {"validation_zsdg": score_rows(inner, predictor, rows)["zsdg"]}
 
 
 @documented

@@ -70,8 +70,9 @@ def test_contract(name, recipe, vectors, request, tmp_path):
     assert same_weights(zsdg.load_model(tmp_path), result.model)
     assert scores(zsdg.evaluate(tmp_path, data, device="cpu")) == scores(result)
     if not aligned:  # random towers know no colours; their notebook shows them learn
-        log = result.log[next(iter(result.log))]
-        assert log[-3:].mean() < log[:3].mean()
+        for log in list(result.log.values())[:1]:
+            assert log[-3:].mean() < log[:3].mean()
+        assert bool(result.log) == METHODS[name][0].batched
         assert recipe == "paper" or result["dg"] > 50  # chance is 20
         assert recipe == "paper" or result.model.method.vanilla or result["zsdg"] > 85  # of 50
 

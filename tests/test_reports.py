@@ -21,7 +21,13 @@ def add(bench, tmp_path):
         scores = (
             None
             if value is None
-            else {"dg": value, "zsdg": value + 1, "harmonic": 1.0, "validation": -value}
+            else {
+                "dg": value,
+                "zsdg": value + 1,
+                "harmonic": 1.0,
+                "validation": -value,
+                "validation_zsdg": value,
+            }
         )
         (plan,) = make_plans(bench, [RunConfig(method=method, target=target, seed=seed)])
         whole = plan.described | config
@@ -109,6 +115,12 @@ def test_a_baseline_and_a_choice_by_validation(add, tmp_path):
     test, _ = zsdg.report(tmp_path, baseline="s-agg", select=True)["tests"]
     assert (test["method"], test["against"], test["gain"], test["pairs"]) == ("s-fc", "s-agg", 3, 3)
     assert (test["low"], test["high"]) == pytest.approx((3 - 2.484, 3 + 2.484), abs=1e-3)
+
+
+def test_held_out_classes_overrule_validation(add, tmp_path):
+    for width, value in ((1, 52), (2, 90)):
+        add("s-fc", 45, 0, value, changes={"critic_width": width}, validate_unseen=True)
+    assert [row["dg"] for row in zsdg.report(tmp_path, select=True)["rows"]] == [90]
 
 
 @pytest.mark.parametrize(

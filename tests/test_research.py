@@ -95,13 +95,10 @@ def test_held_out_classes_can_choose_among_variants(tmp_path):
     grid = dict(methods="ridge", settings="3-fold", targets=45, subsample="20,5,10")
     zsdg.sweep(out=tmp_path, vary={"penalty": [0.01, 100]}, validate_unseen=True, **grid)
     runs = pd.DataFrame(r["config"] | r["scores"] for _, r in read_records(tmp_path))
-    by_unseen, by_seen = (
-        runs.loc[runs.groupby("seed")[key].idxmax(), "zsdg"].mean()
-        for key in ("validation_zsdg", "validation")
-    )
+    chosen = runs.loc[runs.groupby("seed")["validation_zsdg"].idxmax()]
     (row,) = zsdg.report(tmp_path, select=True)["overall"]
-    assert row["zsdg"] == pytest.approx(by_unseen, abs=1e-3) and by_unseen != by_seen
-    assert (row["n"], row["missing"]) == (3, 0)
+    assert (row["zsdg"], row["n"]) == pytest.approx((chosen["zsdg"].mean(), 3), abs=1e-3)
+    assert row["details"] == "best of 2 by held-out classes" and runs["validation_zsdg"].std() > 1
 
 
 def test_generated_classes_beat_the_nearest_vector_where_words_and_images_differ_in_shape():

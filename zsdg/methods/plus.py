@@ -26,14 +26,14 @@ from .registry import register
 from ..semantic.calibration import Calibration
 from ..semantic.space import label_shares, ridge
 
-# %% ../../nbs/library/methods/06_plus.ipynb #bc94b74b
+# %% ../../nbs/library/methods/06_plus.ipynb #04a237f3
 @dataclass(frozen=True)
 class PlusRecipe(SemanticRecipe):
     "A recipe with the additions."
 
     mixing: float = 0.0  # the neighbour's largest share
     agreement: float = 0.0  # times lambda: the weight of the variance over domains
-    refit: float = 0.0  # the ridge penalty, in variances
+    refit: float = 0.0  # the ridge penalty, in variances; 0 also turns `generate` off
     generate: float = later(0.0)  # how fast two names' likeness falls as their vectors part
     between: float = later(0.0)  # how far a class may be from where its name puts it, in variances
 

@@ -42,6 +42,7 @@ FORMS = {
     "csv with numbered columns": sheet(TABLE.set_axis(range(6), axis=1), index_label="class"),
     "csv with counted rows": sheet(TABLE.reset_index()),
     "european excel": sheet(sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n"),
+    "names last, and an empty column": sheet(TABLE.assign(name=TABLE.index, note=""), index=False),
     "tabs": sheet(sep="\t"),
     "awa": bare_matrix,
 }

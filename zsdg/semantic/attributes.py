@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Vectors', 'Attributes', 'attributes', 'read_source']
 
-# %% ../../nbs/library/semantic/07_attributes.ipynb #8040db90
+# %% ../../nbs/library/semantic/07_attributes.ipynb #e2001127
 import hashlib
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from ..hub import Origin
 from ..names import without_numbers
 from ..storage import fingerprint
 
-# %% ../../nbs/library/semantic/07_attributes.ipynb #c5dc38ca
+# %% ../../nbs/library/semantic/07_attributes.ipynb #b9278ed4
 @dataclass(frozen=True, eq=False)
 class Attributes:
     "A row of `values` (C, D) for each of `names`."
@@ -57,11 +57,14 @@ def attributes(rows: Iterable[tuple[object, Any]], label: str) -> Attributes:
     "The table with these `rows`, each a name and its numbers."
     names, vectors = list[str](), list[NDArray[np.float32]]()
     for name, numbers in rows:
-        vector = np.zeros(0, np.float32)
-        with suppress(ValueError, TypeError):
+        try:
             vector = np.array(
                 numbers.tolist() if hasattr(numbers, "tolist") else numbers, np.float32
             )
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"in {label}, {name!r} needs numbers, with none left out: {error}"
+            ) from None
         size = len(vectors[0]) if vectors else max(2, vector.size)
         if vector.shape != (size,) or not np.isfinite(vector).all():
             raise InputError(
@@ -76,24 +79,25 @@ def attributes(rows: Iterable[tuple[object, Any]], label: str) -> Attributes:
         raise InputError(f"{label} has no rows; give a name and its numbers for each class")
     return Attributes(names, np.stack(vectors), label)
 
-# %% ../../nbs/library/semantic/07_attributes.ipynb #4bd4929f
+# %% ../../nbs/library/semantic/07_attributes.ipynb #3659d7a2
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell))
 
 
 def _from_csv(path: Path) -> Attributes:
-    lines = read_text(path).splitlines()
-    delimiter = next((mark for mark in "\t;" if all(mark in line for line in lines if line)), ",")
-    rows = split_rows(lines, delimiter)
-    counted = all(row[0].isdecimal() and row[1:] and not _is_number(row[1]) for row in rows[1:])
-    rows = [row[counted:] for row in rows]
+    lines = read_text(path).strip().splitlines()
+    rows = split_rows(lines, next((mark for mark in "\t;" if mark in lines[-1]), ","))
+    rows = list(dropwhile(lambda row: sum(map(_is_number, row)) < 2, rows))  # titles and headers
     # pandas heads unnamed columns with their numbers.
-    numbered = rows[0][1:] == list(map(str, range(len(rows[0]) - 1))) and len(rows[0]) > 3
-    header = numbered or not rows[0][0] or not any(map(_is_number, rows[0][1:]))
-    return attributes(
-        ((name, [cell.replace(",", ".") for cell in cells]) for name, *cells in rows[header:]),
-        path.name,
-    )
+    if rows and len(rows[0]) > 3 and rows[0][1:] == list(map(str, range(len(rows[0]) - 1))):
+        del rows[0]
+    columns = [cells for cells in zip_longest(*rows, fillvalue="") if any(cells)] or [()]
+    place = next((n for n, cells in enumerate(columns) if not any(map(_is_number, cells))), 0)
+    names, counting = columns.pop(place), [str(n) for n in range(len(rows) + 1)]
+    if place and list(columns[0]) in (counting[:-1], counting[1:]):
+        del columns[0]
+    numbers = ([cells[row].replace(",", ".") for cells in columns] for row in range(len(rows)))
+    return attributes(zip(names, numbers, strict=True), path.name)
 
 
 def _is_matrix(path: Path) -> bool:

@@ -56,7 +56,7 @@ def test_an_interrupted_pass_resumes(clean, towers, computed, monkeypatch):
     paths, counting = sorted(map(str, clean.glob("dim/*/*"))), Tower.forward
 
     def interrupted(*arguments):
-        if len(computed) == 2:
+        if sum(computed) >= 32:
             raise KeyboardInterrupt
         return counting(*arguments)
 
@@ -64,7 +64,8 @@ def test_an_interrupted_pass_resumes(clean, towers, computed, monkeypatch):
         patch.setattr(Tower, "forward", interrupted)
         read_features(paths, open_backbone(towers), CPU)
     features, _ = read_features(paths, open_backbone(towers), CPU)
-    assert len(paths) <= sum(computed) <= len(paths) + 2 and features.abs().sum(1).all()
+    # What other threads had finished ahead of the interrupted one may be computed again.
+    assert len(paths) <= sum(computed) < len(paths) + 32 and features.abs().sum(1).all()
 
 
 def test_two_processes_share_a_cache(clean, towers, computed):

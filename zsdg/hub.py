@@ -101,7 +101,7 @@ def _lacking(folder: Path, text: bool) -> list[str]:
             needed.append("preprocessor_config.json")
     return sorted({name for name in needed if not (folder / name).exists()})
 
-# %% ../nbs/library/base/07_hub.ipynb #a5e6a3bc
+# %% ../nbs/library/base/07_hub.ipynb #1743046c
 def _lacks_pooling(name: str, folder: Path) -> bool:
     "Whether the hub has a `modules.json` for this snapshot of `name`, and `folder` doesn't."
     from huggingface_hub import list_repo_files
@@ -118,7 +118,10 @@ def _lacks_pooling(name: str, folder: Path) -> bool:
 
 def _snapshot(name: str, revision: str | None, text: bool) -> Path:
     # Imported here: predicting with the small network must not pay for it.
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import constants, errors, snapshot_download
+
+    # The client's sockets overflow at a timeout of weeks, which is how people write "never".
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
     def fetch(weights: str, cached: bool = False) -> Path:
         patterns = ["*.json", "*.txt", "*.model", weights]

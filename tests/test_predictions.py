@@ -26,8 +26,9 @@ def anchored(clean, towers):
     return zsdg.train(clean, backbone=towers, target="dark", unseen="cyan,yellow").model
 
 
-def test_names_that_match_nothing_take_next_to_nothing():
-    model, (data, _) = zsdg.train(changes={"epochs": 1}).model, load_data("sample")
+@pytest.mark.parametrize("method", ["s-agg", "s-agg-plus"])
+def test_names_that_match_nothing_take_next_to_nothing(method):
+    model, (data, _) = zsdg.train(method=method, changes={"epochs": 1}).model, load_data("sample")
     rows = data.test & (data.domain == 3) & ~np.isin(data.label, [0, 5])
     truth = np.array(data.class_names)[data.label[rows]]
 

@@ -26,7 +26,7 @@ from .registry import register
 from ..semantic.calibration import Calibration
 from ..semantic.space import label_shares, ridge
 
-# %% ../../nbs/library/methods/06_plus.ipynb #04a237f3
+# %% ../../nbs/library/methods/06_plus.ipynb #9f42d957
 @dataclass(frozen=True)
 class PlusRecipe(SemanticRecipe):
     "A recipe with the additions."
@@ -45,8 +45,8 @@ class PlusRecipe(SemanticRecipe):
 ADDITIONS: dict[str, Preset] = {
     "grey": dict(agreement=2, read_depth=1, nominal_width=32, refit=0.5),
     "colour": dict(read_depth=1, nominal_width=32, refit=0.5),
-    "features": dict(refit=9, between=0.3, text_focus=1),
-    "finetune": dict(refit=9, between=0.3, text_focus=1),
+    "features": dict(refit=1.6, between=0.3, text_focus=1),
+    "finetune": dict(refit=1, between=0.3, text_focus=1),
 }
 
 
@@ -57,7 +57,7 @@ def blend(values: Tensor, shares: Tensor) -> Tensor:
         0, 1
     )
 
-# %% ../../nbs/library/methods/06_plus.ipynb #14e518ce
+# %% ../../nbs/library/methods/06_plus.ipynb #8c6819df
 @register("agg-plus", semantic_weight=0.0)
 @register("s-agg-plus")
 class AggPlus(Agg):
@@ -103,12 +103,14 @@ class AggPlus(Agg):
             return
         features, labels = source.features[source.fitting], source.labels[source.fitting]
         spread = features.std(0) + features.std(0).mean() + 1e-6
-        weight, bias = ridge(features / spread, self.targets[labels], self.recipe.refit)
+        frozen = len(self.spec.shape) == 1
+        penalty = self.recipe.refit * (features.shape[1] / len(features) if frozen else 1)
+        weight, bias = ridge(features / spread, self.targets[labels], penalty)
         self.projection.load_state_dict({"weight": weight / spread, "bias": bias})
         self.fit_head(source)
         if self.generated:
             # A ridge penalty acts like noise on every feature, which the projection passes on.
-            noise = self.recipe.refit * (features / spread).var(0).mean() * weight @ weight.T
+            noise = penalty * (features / spread).var(0).mean() * weight @ weight.T
             self.generated.fit(self.projection(features), labels, noise, self.recipe.between)
 
     def calibrate(self, source: SourceFeatures) -> Calibration:

@@ -29,7 +29,7 @@ def domain_probe(features: NDArray[np.float32], domains: Rows, pictures: Rows) -
         cross_val_score(probe, centred, domains, groups=pictures, cv=GroupKFold()).mean()
     )
 
-# %% ../../nbs/library/experiments/07_probes.ipynb #1f6e6f5f
+# %% ../../nbs/library/experiments/07_probes.ipynb #58d0c91b
 def plot_by_domain(learners: Mapping[str, Any], shown: str) -> tuple[Figure, dict[str, float]]:
     "A map of the class `shown` for each of the fitted `learners`, and the probe on their features."
     size, probed = (3.2 * len(learners) + 1, 3.5), {}
@@ -52,5 +52,5 @@ def plot_by_domain(learners: Mapping[str, Any], shown: str) -> tuple[Figure, dic
         axis.set(xticks=[], yticks=[])
         axis.set_title(f"{name}\n{title}", fontsize=10)
     handles, labels = axes[0, 0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside right", title="domain", frameon=False)
+    figure.legend(handles, labels, loc="outside right center", title="domain", frameon=False)
     return figure, probed

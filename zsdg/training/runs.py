@@ -53,7 +53,7 @@ def source_features(run: Run, method: Method) -> SourceFeatures:
         features, next(columns), next(columns), ~checks if len(fitting) else checks, checks
     )
 
-# %% ../../nbs/library/training/09_runs.ipynb #8d4ee0ff
+# %% ../../nbs/library/training/09_runs.ipynb #69adca00
 def score_rows(run: Run, predictor: Predictor, rows: Rows) -> Scores:
     "The scores of `predictor` on `rows` of the run's data."
     names = run.split.seen + run.split.unseen
@@ -77,7 +77,7 @@ def _scores(run: Run, model: Model, source: SourceFeatures) -> Scores:
     unseen = model.vectors[len(split.seen) :]
     predictor = Predictor(model.method, model.calibration, unseen, has_twin=model.has_twin)
     tested = split.target is None and bool(run.data.reserved[split.test].any())
-    scores = with_test(score_rows(run, predictor, split.test), tested) | {
+    scores: Scores = with_test(score_rows(run, predictor, split.test), tested) | {
         "validation": validation["dg"],
         "validation_zsdg": None,
     }

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rows', 'Mask', 'ANGLES', 'Domains', 'ranks', 'subsample', 'rotate', 'rotated']
 
-# %% ../../nbs/01_domains.ipynb #5bfeb0a2
+# %% ../../nbs/01_domains.ipynb #8df37628
 import hashlib
 import math
 from dataclasses import dataclass, replace

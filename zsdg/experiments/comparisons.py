@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Gain', 'paired_difference', 'difference_text', 'gains_over', 'paired_tests']
 
-# %% ../../nbs/07_ablations.ipynb #c084eeb9
+# %% ../../nbs/07_ablations.ipynb #74c71df6
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 

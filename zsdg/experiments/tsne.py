@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Map', 'place_in_plane', 'tsne']
 
-# %% ../../nbs/08_tsne.ipynb #7b08a4a5
+# %% ../../nbs/08_tsne.ipynb #58c4cc49
 import io
 import json
 from pathlib import Path

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Agg']
 
-# %% ../../nbs/03_s_agg.ipynb #4b464261
+# %% ../../nbs/03_s_agg.ipynb #daeb4c9b
 from .interface import Batch, Losses, Semantic
 from .recipes import Preset
 from .registry import register

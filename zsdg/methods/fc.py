@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PUBLISHED', 'OURS', 'FcRecipe', 'Critic', 'imagined', 'imagined_steps', 'FeatureCritic']
 
-# %% ../../nbs/05_s_fc.ipynb #874ed04b
+# %% ../../nbs/05_s_fc.ipynb #bbe75af5
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MtaeRecipe', 'drawable', 'make_decoder', 'Mtae']
 
-# %% ../../nbs/04_s_mtae.ipynb #15415389
+# %% ../../nbs/04_s_mtae.ipynb #65a2a70d
 from dataclasses import dataclass
 
 from torch import Tensor, nn

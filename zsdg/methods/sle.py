@@ -6,7 +6,7 @@
 __all__ = ['SUGGESTED', 'OURS', 'SleRecipe', 'Joint', 'gradient_penalty', 'first_critic_loss', 'move_centers',
            'second_critic_loss', 'Sphere', 'StructuredLatent']
 
-# %% ../../nbs/06_structured_latent.ipynb #42e24df3
+# %% ../../nbs/06_structured_latent.ipynb #ffc41c57
 from collections.abc import Hashable
 from dataclasses import dataclass
 

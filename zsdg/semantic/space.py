@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NORM', 'centre', 'label_shares', 'semantic_loss', 'similarity', 'ridge']
 
-# %% ../../nbs/02_semantic_space.ipynb #80bdf23e
+# %% ../../nbs/02_semantic_space.ipynb #59dd6d52
 import torch
 from torch import Tensor
 from torch.nn import functional

@@ -41,7 +41,7 @@ def wanting_photos(
     }
     return sorted(gains, key=gains.__getitem__, reverse=True)[:5]
 
-# %% ../../nbs/library/model/07_record.ipynb #6722f711
+# %% ../../nbs/library/model/07_record.ipynb #2e675ae4
 PAPERS_TERMS = {
     "test": ("test", "the test split"),
     "dg": ("dg", "seen classes, among the seen"),
@@ -52,12 +52,14 @@ PAPERS_TERMS = {
     "ausuc": ("ausuc", "the area under seen against unseen"),
     "all": ("all", "all classes, among all"),
     "validation": ("validation", "seen classes in the source domains"),
+    "validation_zsdg": ("held out", "seen classes that a first run did without, among those"),
 }
 PLAIN_TERMS = {
     "all": ("accuracy", "the mean over all classes"),
     "seen": ("with photos", "the classes that training had images of"),
     "unseen": ("name only", "the classes that it had none of"),
     "validation": ("validation", "the mean over classes, on the images held back from training"),
+    "validation_zsdg": PAPERS_TERMS["validation_zsdg"],
 }
 
 # %% ../../nbs/library/model/07_record.ipynb #5ec5c4b4

@@ -103,14 +103,14 @@ class AggPlus(Agg):
             return
         features, labels = source.features[source.fitting], source.labels[source.fitting]
         spread = features.std(0) + features.std(0).mean() + 1e-6
-        frozen = len(self.spec.shape) == 1
+        scaled, frozen = features / spread, len(self.spec.shape) == 1
         penalty = self.recipe.refit * (features.shape[1] / len(features) if frozen else 1)
-        weight, bias = ridge(features / spread, self.targets[labels], penalty)
+        weight, bias = ridge(scaled, self.targets[labels], penalty)
         self.projection.load_state_dict({"weight": weight / spread, "bias": bias})
         self.fit_head(source)
         if self.generated:
             # A ridge penalty acts like noise on every feature, which the projection passes on.
-            noise = penalty * (features / spread).var(0).mean() * weight @ weight.T
+            noise = penalty * scaled.var(0).mean() * weight @ weight.T
             self.generated.fit(self.projection(features), labels, noise, self.recipe.between)
 
     def calibrate(self, source: SourceFeatures) -> Calibration:

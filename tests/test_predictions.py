@@ -12,9 +12,10 @@ from PIL import Image
 
 import zsdg
 from zsdg.data.benchmarks import load_data
-from zsdg.methods.anchored import Anchored, ZeroShot
+from zsdg.methods.anchored import Anchored
 from zsdg.methods.interface import MethodSpec, SourceFeatures
 from zsdg.methods.recipes import Recipe
+from zsdg.methods.zero_shot import ZeroShot
 
 STRANGERS = (
     "tractor piano helicopter banana lighthouse octopus cactus toaster candle hammer".split()
@@ -161,7 +162,7 @@ def test_anchored_lets_many_few_and_no_images_compete():
 
     spec, (features, labels) = MethodSpec((128,), 1, texts[:6]), images([300] * 4 + [3] * 2)
     model, (tests, truth) = Anchored(spec, Recipe()), images([200] * 9)
-    model.solve(SourceFeatures(model(features), labels, 0 * labels, labels >= 0, labels < 0))
+    model.solve(SourceFeatures(model.trunk(features), labels, 0 * labels, labels >= 0, labels < 0))
     ours, plain = (
         m.match(m(inputs), texts).softmax(1).max(1)
         for m, inputs in ((model, tests), (ZeroShot(spec, Recipe()), tests[:, :64]))

@@ -180,7 +180,7 @@ def _records(folder: Path, count: int) -> Path:
 def _anchored(count: int) -> Row:
     labels, texts = torch.arange(count) % 1000, torch.randn(1000, 768)
     method = Anchored(MethodSpec((1536,), 1, texts), Recipe())
-    features = method(texts.repeat(1, 2)[labels] + 8 * torch.randn(count, 1536))
+    features = method.trunk(texts.repeat(1, 2)[labels] + 8 * torch.randn(count, 1536))
     return timed(
         lambda: method.solve(SourceFeatures(features, labels, 0 * labels, labels >= 0, labels < 0))
     )

@@ -1,6 +1,6 @@
 """zsdg's default beside what one would write in its place, on a few images a class.
 
-python -m tools.peers FILE.json NAME SOURCE [TARGET] [--backbone B] [--foreign FOLDER]
+python -m tools.peers FILE.json NAME SOURCE [TARGET] [--foreign FOLDER]
 
 SOURCE and TARGET are folders of CLASS/IMAGE. Without TARGET, other images of SOURCE are tested.
 For each seed, 16 training and 20 test images of each of up to 24 classes are drawn, and each third of
@@ -22,7 +22,6 @@ from torch.nn.functional import normalize
 
 from tools.figures import store_figures
 from zsdg.model.scores import score
-from zsdg.networks.backbones import DEFAULT_BACKBONE
 from zsdg.training.plans import prepare
 from zsdg.training.runs import train_run
 
@@ -50,10 +49,8 @@ def draw(
     return pd.DataFrame(rows, columns=["path", "label", "domain"])
 
 
-def contest(
-    table: pd.DataFrame, unseen: list[str], backbone: str, foreign: list[Path]
-) -> dict[str, Any]:
-    run = prepare(table, target="target", unseen=unseen, backbone=backbone)
+def contest(table: pd.DataFrame, unseen: list[str], foreign: list[Path]) -> dict[str, Any]:
+    run = prepare(table, target="target", unseen=unseen)
     record, split, size = train_run(run), run.split, run.vectors.shape[1]
     names, known = split.seen + split.unseen, np.concatenate([split.train, split.validation])
     x, tests = (
@@ -103,9 +100,8 @@ def make_parser(description: str) -> argparse.ArgumentParser:
 
 def main() -> None:
     parser = make_parser(__doc__)
-    parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--foreign", type=Path, help="a folder with images of none of the classes")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     foreign = sorted(options.foreign.rglob("*.jpg")) if options.foreign else []
     rounds: dict[str, list[dict[str, float]]] = defaultdict(list)
@@ -113,14 +109,10 @@ def main() -> None:
         table = draw(options.source, options.target, seed)
         for third in range(3):
             unseen = sorted(set(table["label"]))[third::3]
-            for name, scores in contest(
-                table, unseen, options.backbone, foreign[:: len(foreign) // 60 + 1]
-            ).items():
+            for name, scores in contest(table, unseen, foreign[:: len(foreign) // 60 + 1]).items():
                 rounds[name].append(scores)
     means = {name: pd.DataFrame(rows).mean().round(3).to_dict() for name, rows in rounds.items()}
-    store_figures(
-        options.out, [options.backbone, options.name], means | {"rounds": 3 * options.seeds}
-    )
+    store_figures(options.out, [options.name], means | {"rounds": 3 * options.seeds})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/library/cli/02_package.ipynb #681bb297
+# %% ../nbs/library/cli/02_package.ipynb #1ffaf316
 from importlib import import_module
 from typing import Any
 
@@ -15,7 +15,9 @@ _HOMES = {
     "InputError": "errors",
     "Method": "methods.interface",
     "Model": "model.core",
+    "ask": "model.asking",
     "check": "training.check",
+    "embed": "model.predict",
     "evaluate": "model.evaluation",
     "finish": "training.runs",
     "learner": "training.runs",
@@ -26,6 +28,7 @@ _HOMES = {
     "report": "experiments.reports",
     "save_model": "model.files",
     "sweep": "experiments.sweeps",
+    "teach": "model.teaching",
     "train": "training.runs",
     "tsne": "experiments.tsne",
 }

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['ARGUMENTS', 'FUNCTIONS', 'F', 'Entry', 'documented']
 
-# %% ../nbs/library/base/09_reference.ipynb #a24014a1
+# %% ../nbs/library/base/09_reference.ipynb #75aa4f28
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-# %% ../nbs/library/base/09_reference.ipynb #02abe113
+# %% ../nbs/library/base/09_reference.ipynb #80805639
 ARGUMENTS = {
     "data": "a folder of images, a table of them (in Python also a DataFrame), or a named set: "
     "sample, fashion-mnist, cifar10, cifar100, pacs, domainnet",
@@ -59,6 +59,12 @@ ARGUMENTS = {
     "top": "how many classes to give for each image (default: 1)",
     "reject": "leave the label empty where none_of_these is above this; alone, or True, 0.5",
     "force": "replace an output file even though it was edited, or zsdg didn't write it",
+    "sort": "a folder to fill with a folder for each class, of symbolic links to its images",
+    "count": "how many images to ask about, up to 500 (default: 20)",
+    "unlabelled": "image files or folders from the place where the model will work; repeatable",
+    "rename": "a class's new name, as OLD=NEW; an existing NEW merges the two; repeatable, and in "
+    "Python also a dictionary",
+    "forget": "classes to remove, with their images",
     "callbacks": "fastai callbacks for the Learner; in a sweep each run gets copies",
     "progress": "whether to show a progress bar",
     "methods": "the methods (default: the first paper's six; for your own images, train's default)",
@@ -81,26 +87,22 @@ ARGUMENTS = {
     "file": "a Python file that registers methods; it is run",
 }
 
-# %% ../nbs/library/base/09_reference.ipynb #e23725f2
+# %% ../nbs/library/base/09_reference.ipynb #8fd0e350
 @dataclass(frozen=True)
 class Entry:
-    "A public function. `example` is Python, and `command` the same on the command line if it is"
-
-    "there."
+    "A public function. `example` is Python, and `command` the same on the command line if it is there."
 
     summary: str
     arguments: str  # those before a * may be given by position
     returns: dict[str, str]
     example: str
     command: str = ""
-    out: str = ""  # what its `out` is
+    own: dict[str, str] = field(default_factory=dict)  # arguments that mean something else here
 
     def described(self) -> dict[str, str]:
         "What each argument means."
         return {
-            name: self.out if name == "out" else ARGUMENTS[name]
-            for name in self.arguments.split()
-            if name != "*"
+            name: (ARGUMENTS | self.own)[name] for name in self.arguments.split() if name != "*"
         }
 
 
@@ -142,23 +144,65 @@ _ROWS = {
     "error": "why the image couldn't be read, if so",
 }
 
-# %% ../nbs/library/base/09_reference.ipynb #0d8d7dfd
+# %% ../nbs/library/base/09_reference.ipynb #7cc885b2
 FUNCTIONS = {
     "train": Entry(
         "Train one model and score it.",
         f"data * out {_RUN} validate_unseen callbacks progress",
-        _TRAINED,
+        _TRAINED
+        | {
+            "doubtful": "with anchored, the images whose label is probably wrong: path, "
+            "label, the model's guess and its score"
+        },
         'result = zsdg.train("photos", target="sketch", out="model")',
         "zsdg train photos --target sketch --out model",
-        "the folder to save the model in",
+        {"out": "the folder to save the model in"},
     ),
     "predict": Entry(
         "Name the class of each image.",
-        "model paths * classes top reject out force alias template vectors backbone exact device",
+        "model paths * classes top reject out sort force alias template vectors backbone exact device",
         _ROWS,
         'rows = zsdg.predict("model", "new-images", classes=["dog", "zebra"])',
         "zsdg predict model new-images --classes dog,zebra --out labels.csv",
-        "a CSV file for the rows, which gets this name once it is complete",
+        {"out": "a CSV file for the rows, which gets this name once it is complete"},
+    ),
+    "ask": Entry(
+        "Choose the few images whose labels would teach the model most.",
+        "model paths * classes count out force alias template vectors backbone exact device",
+        {
+            "path, label, score, none_of_these": "predict's rows for those images, the most useful "
+            "first; in a notebook they show as pictures"
+        },
+        'questions = zsdg.ask("model", "new-images", count=12, out="questions")',
+        "zsdg ask model new-images --count 12 --out questions",
+        {
+            "paths": "image files, or folders of them",
+            "out": "a folder for questions.html, a page on which to answer",
+        },
+    ),
+    "teach": Entry(
+        "Make a model that knows all that an anchored or zero-shot one does, and more.",
+        "model data * unlabelled classes rename forget out root layout columns skip_broken alias "
+        "template backbone device",
+        {
+            "classes": "all that the new model knows",
+            "images, unlabelled": "how many labelled and unlabelled images were given",
+            ".model": "attribute: the new model",
+        },
+        'zsdg.teach("model", "answers.csv", unlabelled="new-images", out="taught")',
+        "zsdg teach model answers.csv --unlabelled new-images --out taught",
+        {
+            "data": "more labelled images, as a folder or a table (in Python also a DataFrame); a "
+            "test split is left out",
+            "classes": "further names for the model to keep, or a file of them",
+            "out": "the folder to save the new model in, which may be the old one's",
+        },
+    ),
+    "embed": Entry(
+        "Give the model's features of each image.",
+        "model images * backbone exact device",
+        {"an array": "float32, with a row for each image in the order of predict's rows"},
+        'features = zsdg.embed("model", "new-images")',
     ),
     "evaluate": Entry(
         "Score a model on labelled images that it was not trained on.",
@@ -172,7 +216,9 @@ FUNCTIONS = {
         },
         'zsdg.evaluate("model", "photos", out="mistakes")',
         "zsdg evaluate model photos --out mistakes",
-        "a folder for evaluation.html: the scores, the confusion and the mistakes as pictures",
+        {
+            "out": "a folder for evaluation.html: the scores, the confusion and the mistakes as pictures"
+        },
     ),
     "check": Entry(
         "List the contents and all the problems of a data set.",
@@ -201,7 +247,7 @@ FUNCTIONS = {
         },
         'zsdg.sweep(methods="s-agg,s-fc", vary={"epochs": [1, 3]}, seeds=1, out="runs")',
         "zsdg sweep --methods s-agg,s-fc --vary epochs=1,3 --seeds 1 --out runs",
-        "the folder for the records",
+        {"out": "the folder for the records"},
     ),
     "report": Entry(
         "Make tables, tests and plots from a sweep's folder and its subfolders.",
@@ -216,7 +262,7 @@ FUNCTIONS = {
         },
         'print(zsdg.report("runs", baseline="s-agg"))',
         "zsdg report runs --baseline s-agg",
-        "where to write (default: a folder report inside the sweep's)",
+        {"out": "where to write (default: a folder report inside the sweep's)"},
     ),
     "tsne": Entry(
         "Draw a model's embeddings and class vectors in the plane.",
@@ -230,7 +276,7 @@ FUNCTIONS = {
         },
         'zsdg.tsne("model", "sample", per_class=40).plot()',
         "zsdg tsne model sample --per-class 40 --out map.png",
-        "a PNG file for the picture",
+        {"out": "a PNG file for the picture"},
     ),
     "learner": Entry(
         "Make an unfitted fastai Learner, for any method that trains on batches.",
@@ -243,7 +289,7 @@ FUNCTIONS = {
         "learn * out",
         _TRAINED,
         'result = zsdg.finish(learn, out="model")',
-        out="the folder to save the model in",
+        own={"out": "the folder to save the model in"},
     ),
     "load_model": Entry(
         "Open a saved model, or zero-shot. Its backbone is loaded once, when it is first needed.",

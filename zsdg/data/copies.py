@@ -165,14 +165,24 @@ def survey(images: Images, labels: Numbers) -> Survey:
             near[whole] = np.array(whole)[_cached_families(pixels[whole], thumbnails, store)]
     return Survey(keys, pixels, signs, joined(pixels, near), broken)
 
-# %% ../../nbs/library/data/04_copies.ipynb #5b09b321
+# %% ../../nbs/library/data/04_copies.ipynb #c2b9ff77
 @dataclass(frozen=True, eq=False)
 class Traces:
-    "The `Survey.pixels` (N,), `Survey.signs` (N, 32) and classes (N,) of some images."
+    "The `Survey.pixels` (N,), `Survey.signs` (N, 32) and classes (N,) of some images, or -1 if unknown."
 
     pixels: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
     signs: Tensor = field(default_factory=lambda: torch.zeros(0, 32, dtype=torch.uint8))
     labels: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
+
+    def plus(self, others: "Traces") -> "Traces":
+        "These and `others`."
+        return Traces(*map(torch.cat, zip(vars(self).values(), vars(others).values(), strict=True)))
+
+    def relabelled(self, numbers: Tensor) -> "Traces":
+        "With class `c` as `numbers[c]`, or without its images if that is negative."
+        labels = torch.where(self.labels < 0, -1, numbers[self.labels])
+        kept = (labels >= 0) | (self.labels < 0)
+        return Traces(self.pixels[kept], self.signs[kept], labels[kept])
 
     def recognise(self, others: "Traces") -> NDArray[np.bool_]:
         "Which of `others` are among these images."

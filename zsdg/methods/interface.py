@@ -104,7 +104,7 @@ def total(losses: Losses) -> Tensor:
     first, *others = losses.values()
     return sum(others, first)
 
-# %% ../../nbs/library/methods/02_interface.ipynb #2336981b
+# %% ../../nbs/library/methods/02_interface.ipynb #78887e96
 SHARPNESS = 10.0  # turns a cosine into a logit
 
 
@@ -118,6 +118,7 @@ class Method(nn.Module):
     frozen_only: ClassVar[bool] = False  # whether it refuses --finetune
     aligned: ClassVar[bool] = False  # whether it needs both towers of a vision-language model
     reads_inner: ClassVar[bool] = False  # whether it wants that model's inner summary too
+    revision: ClassVar[int] = 0  # goes up when a name comes to mean another model
     solves_on: int = 0  # how many training images `solve` wants, at most
     capturable: bool = True
     seen: Tensor  # the seen classes' raw vectors (S, D)

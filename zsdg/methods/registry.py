@@ -47,8 +47,8 @@ def register(name: str, **fixed: Any) -> Callable[[M], M]:
 
     return add
 
-# %% ../../nbs/library/methods/03_registry.ipynb #e1940b5b
-BUILT_IN = ("agg", "mtae", "fc", "sle", "socher", "ridge", "cumix", "plus", "anchored")
+# %% ../../nbs/library/methods/03_registry.ipynb #d4249283
+BUILT_IN = ("agg", "mtae", "fc", "sle", "socher", "ridge", "cumix", "plus", "zero_shot", "anchored")
 
 
 @documented

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Answer', 'choose_reader', 'Model', 'backbone_of']
 
-# %% ../../nbs/library/model/03_model.ipynb #eda205dd
+# %% ../../nbs/library/model/03_model.ipynb #8aed7c64
 import os
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -26,11 +26,11 @@ from ..data.loading import Shape, digests
 from ..errors import InputError, fold, note, some
 from ..hub import Origin
 from ..methods.interface import Method
-from .predictor import Predictor
+from .predictor import Predictor, features_of
 from ..names import KnownNames, Names, read_names
 from ..networks.backbones import Backbone, FeatureReader, open_backbone
 from ..networks.devices import pick_device, training_device
-from ..networks.inputs import Reader, blocks_of, try_inputs
+from ..networks.inputs import Blocks, Reader, blocks_of, try_inputs
 from ..reference import documented
 from ..semantic.attributes import Attributes, Vectors, read_source
 from ..semantic.calibration import Calibration
@@ -52,7 +52,7 @@ def choose_reader(
         return FeatureReader(backbone, device, precision, depth)
     return FeatureReader(backbone, device, precision, inner=method.reads_inner)
 
-# %% ../../nbs/library/model/03_model.ipynb #797dda68
+# %% ../../nbs/library/model/03_model.ipynb #e270fffc
 Answer = dict[str, Any]
 
 
@@ -81,12 +81,20 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": {}, "device": None}
 
+    @property
+    def options(self) -> tuple[str | None, str | None, bool]:
+        "The arguments of `open` that hold now."
+        options: tuple[str | None, str | None, bool] = self._ready.get(
+            "options", (None, self.device, False)
+        )
+        return options
+
     def open(
         self, backbone: str | None = None, device: str | None = None, exact: bool = False
     ) -> Reader:
         "The model's reader. Each option that is given holds from now on."
         with _LOCK:
-            place, before, was_exact = self._ready.get("options", (None, self.device, False))
+            place, before, was_exact = self.options
             options = str(backbone or "") or place, device or before, exact or was_exact
             if self._ready.get("options") != options:
                 self._ready = {"reader": self._reader(*options), "options": options}
@@ -107,31 +115,38 @@ class Model:
             "float32" if exact else self.precision,
         )
 
+    def look_up(
+        self, names: Sequence[str], aliases: Descriptions, source: Attributes | str | None = None
+    ) -> Tensor:
+        "Raw vectors for `names`, made as the model's own were. `source` is where those are now."
+        origin = self.vectors_origin
+        if origin == self.backbone_origin:  # two towers of one model move together
+            source = source or self.options[0]
+        found = class_vectors(
+            names,
+            source or self.attributes or origin.name,
+            {**self.aliases, **aliases},
+            self.spellings,
+            None if source else origin.revision,
+            self.templates,
+        )
+        origin.require(found.origin)
+        return found.vectors
+
     def unseen_vectors(
         self, names: Sequence[str], aliases: Descriptions, source: Attributes | str | None = None
     ) -> Tensor:
-        "Raw vectors for the unseen `names`. `source` is where the training's vectors are now."
+        "Raw vectors for the unseen `names`, of which only new or redefined ones are looked up."
         seen = set(map(fold, self.seen))
         if fixed := [name for name in aliases if fold(name) in seen]:
             raise InputError(
                 f"the model was trained on {some(fixed)}; to change their aliases, train again"
             )
         known = dict(zip(map(fold, self.seen + self.unseen), self.vectors, strict=True))
-        redefined, origin = set(map(fold, aliases)), self.vectors_origin
+        redefined = set(map(fold, aliases))
         new = [name for name in names if fold(name) not in known or fold(name) in redefined]
         if asked := new or (self.seen[:1] if source else []):
-            if origin == self.backbone_origin:  # two towers of one model move together
-                source = source or self._ready.get("options", [None])[0]
-            found = class_vectors(
-                asked,
-                source or self.attributes or origin.name,
-                {**self.aliases, **aliases},
-                self.spellings,
-                None if source else origin.revision,
-                self.templates,
-            )
-            origin.require(found.origin)
-            known |= zip(map(fold, new), found.vectors, strict=False)
+            known |= zip(map(fold, new), self.look_up(asked, aliases, source), strict=False)
         vectors = torch.stack([known[fold(name)] for name in [*self.seen, *names]])
         require_distinct([*self.seen, *names], vectors)
         return vectors[len(self.seen) :]
@@ -186,6 +201,29 @@ class Model:
         towers = self.backbone_origin and self.backbone_origin.digest == self.vectors_origin.digest
         return bool(towers) and not self.config["finetune"] and self.config["method"] != "zero-shot"
 
+    def _read(
+        self, images: Any
+    ) -> Iterator[tuple[list[str | None], Iterator[Blocks], dict[int, str]]]:
+        "For each batch of `images`: its paths, the inputs of the readable ones, and the others' faults."
+        reader, device = self.open(), self.method.seen.device
+        with tqdm(desc="predicting", unit="image", delay=5, leave=False) as bar:
+            for part in in_batches(images, 1024 if device.type == "cuda" else 128):
+                paths, rows = list(map(path_of, part)), np.arange(len(part))
+                keys = digests(part) if isinstance(reader, FeatureReader) and all(paths) else ()
+                inputs, broken = try_inputs(part, rows, reader, device, keys)
+                yield paths, blocks_of(inputs, np.delete(rows, list(broken))), broken
+                bar.update(len(part))
+
+    @torch.no_grad()
+    def features(self, images: Any) -> tuple[Tensor, dict[int, str]]:
+        "The features (N, F) of the readable `images`, on the CPU, and the fault of each other one."
+        found, faults, start = [], dict[int, str](), 0
+        for paths, parts, broken in self._read(images):
+            found += [features_of(self.method, blocks).float().cpu() for blocks in parts]
+            faults |= {start + row: fault for row, fault in broken.items()}
+            start += len(paths)
+        return torch.cat(found) if found else torch.zeros(0, *self.method.spec.shape), faults
+
     def answers(
         self,
         images: Any,
@@ -201,24 +239,19 @@ class Model:
             raise InputError(f"--top must be a whole number from 1 up, not {top!r}")
         if reject is not None and not (isinstance(reject, Real) and 0 <= float(reject) <= 1):
             raise InputError(f"--reject must be from 0 to 1, not {reject!r}")
-        names, reader = self.candidates(classes), self.open()
-        predictor = self.predictor(names, alias, vectors)
-        device, labels = self.method.seen.device, list(names.values())
-        with tqdm(desc="predicting", unit="image", delay=5, leave=False) as bar:
-            for part in in_batches(images, 1024 if device.type == "cuda" else 128):
-                paths, rows = list(map(path_of, part)), np.arange(len(part))
-                keys = digests(part) if isinstance(reader, FeatureReader) and all(paths) else ()
-                inputs, broken = try_inputs(part, rows, reader, device, keys)
-                ranked = (
-                    answer
-                    for blocks in blocks_of(inputs, np.delete(rows, list(broken)))
-                    for answer in _ranked(*predictor(blocks), labels, top, reject)
-                )
-                yield [
-                    {"path": path} | (_unreadable(broken[row]) if row in broken else next(ranked))
-                    for row, path in enumerate(paths)
-                ]
-                bar.update(len(part))
+        names = self.candidates(classes)
+        self.open()
+        predictor, labels = self.predictor(names, alias, vectors), list(names.values())
+        for paths, parts, broken in self._read(images):
+            ranked = (
+                answer
+                for blocks in parts
+                for answer in _ranked(*predictor(blocks), labels, top, reject)
+            )
+            yield [
+                {"path": path} | (_unreadable(broken[row]) if row in broken else next(ranked))
+                for row, path in enumerate(paths)
+            ]
 
     @documented
     def predict(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'OWN_FILES', 'require_writable', 'save_model', 'load_model']
 
-# %% ../../nbs/library/model/05_files.ipynb #af77ac99
+# %% ../../nbs/library/model/05_files.ipynb #04e0e93a
 import hashlib
 import json
 import os
@@ -25,10 +25,10 @@ from ..data.copies import Traces
 from ..errors import InputError, fold
 from ..formats import read_json
 from ..hub import Origin
-from ..methods.anchored import ZeroShot
 from ..methods.interface import Method, MethodSpec
 from ..methods.recipes import Recipe
 from ..methods.registry import find_method
+from ..methods.zero_shot import ZeroShot
 from .core import Model, backbone_of
 from .migrations import VERSION, stored_class, upgrade_model
 from ..networks.backbones import DEFAULT_BACKBONE, open_backbone

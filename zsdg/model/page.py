@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['interval', 'Answers', 'mistakes_page']
 
-# %% ../../nbs/library/model/08_page.ipynb #dda543b7
-import io
+# %% ../../nbs/library/model/08_page.ipynb #fb2f838d
 import math
 import os
 from collections import Counter
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.domains import Rows
-from ..data.images import Images, picture
+from ..data.images import Images, small_jpeg
 from ..data.incoming import path_of
 from .record import Record
 from ..webpage import page
@@ -86,7 +85,7 @@ def _classes(record: Record, answers: Answers) -> list[list[object]]:
         rows.append([*cells, *beside, ", ".join(f"{other} ({n})" for other, n in wrong)])
     return rows
 
-# %% ../../nbs/library/model/08_page.ipynb #187a6391
+# %% ../../nbs/library/model/08_page.ipynb #cdb75ad6
 def _confusion(answers: Answers, most: int = 25) -> tuple[list[str], list[list[int]]]:
     "The titles of the columns, and the counts in each row."
     wrong, count = answers.label != answers.truth, len(answers.names)
@@ -106,12 +105,9 @@ def _mistakes(answers: Answers, most: int = 48) -> Iterator[tuple[str, str, floa
     "The truth, the answer, its chance, the file's name and a small JPEG."
     wrong = np.flatnonzero(answers.label != answers.truth)
     for row in wrong[np.argsort(-answers.chance[wrong], kind="stable")[:most]]:
-        image, jpeg = picture(answers.images, row, 160), io.BytesIO()
-        image.thumbnail((160, 160))
-        image.save(jpeg, "JPEG")
         truth, label = answers.names[answers.truth[row]], answers.names[answers.label[row]]
         file = os.path.basename(path_of(answers.images[row]) or "")
-        yield truth, label, answers.chance[row], file, jpeg.getvalue()
+        yield truth, label, answers.chance[row], file, small_jpeg(answers.images, row, 160)
 
 
 def mistakes_page(record: Record, answers: Answers) -> str:

@@ -62,7 +62,7 @@ PLAIN_TERMS = {
     "validation_zsdg": PAPERS_TERMS["validation_zsdg"],
 }
 
-# %% ../../nbs/library/model/07_record.ipynb #5ec5c4b4
+# %% ../../nbs/library/model/07_record.ipynb #036ac891
 class Record(dict[str, Any]):
     "The scores of `model` and, if it was just trained, its `learner` and the `log` of each loss."
 
@@ -129,6 +129,9 @@ class Record(dict[str, Any]):
             )
         if self.is_plain and self.get("wanting_photos"):
             lines.append(f"A few more photos should help most for {some(self['wanting_photos'])}.")
+        if doubtful := self.get("doubtful"):
+            each = (f"{d['path']}: {d['guess']}, not {d['label']}" for d in doubtful)
+            lines.append("These labels are probably wrong:\n  " + some(each, 20, "\n  "))
         return lines
 
     def __str__(self) -> str:

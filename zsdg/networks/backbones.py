@@ -168,9 +168,9 @@ class Backbone:
                 store.add(known := {key: found.numpy().tobytes()})
         return torch.frombuffer(bytearray(known[key]), dtype=torch.float32).view(2, -1)
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #6c222d81
+# %% ../../nbs/library/networks/04_backbones.ipynb #ef7f5d41
 _loaded = lru_cache(maxsize=2)(Backbone)
-DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
+DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
 
 
 def open_backbone(name: str, revision: str | None = None) -> Backbone:

@@ -112,7 +112,7 @@ def _setting(shared: PreparedData, config: RunConfig) -> int | None:
     by_default = config.setting is None and config.unseen is None
     return 1 if by_default and benchmark_of(shared.data).settings else config.setting
 
-# %% ../../nbs/library/training/03_plans.ipynb #774714bb
+# %% ../../nbs/library/training/03_plans.ipynb #6fd97224
 def _held_out(shared: PreparedData, config: RunConfig) -> tuple[str | None, tuple[str, ...], bool]:
     "The target, the unseen classes, and whether the run only develops a recipe."
     benchmark, setting = benchmark_of(shared.data), _setting(shared, config)
@@ -145,6 +145,8 @@ def make_plans(shared: PreparedData, configs: Sequence[RunConfig]) -> list[Plan]
         described = _describe(shared, config, recipe, splits[held])
         if code := own_code(method, config.callbacks):
             described["digests"]["code"] = code
+        if method.revision:
+            described["digests"]["method"] = str(method.revision)
         plans.append(Plan(shared, config, splits[held], method, recipe, described))
     return plans
 

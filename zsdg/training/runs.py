@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['source_features', 'score_rows', 'make_model', 'learner', 'finish', 'train_run', 'train']
 
-# %% ../../nbs/library/training/09_runs.ipynb #4a695545
+# %% ../../nbs/library/training/09_runs.ipynb #65454c1e
 import copy
 import time
 from pathlib import Path
@@ -27,6 +27,7 @@ from ..model.scores import Scores, score, score_images, with_test
 from ..reference import documented
 from ..semantic.attributes import Attributes
 from .batches import VALIDATION, balanced
+from .doubts import doubtful_labels
 from .plans import Run, prepare
 from .unseen_validation import validation_run
 
@@ -138,7 +139,7 @@ def make_model(run: Run, method: Method, seconds: float) -> Model:
         }
     return model
 
-# %% ../../nbs/library/training/09_runs.ipynb #e3339467
+# %% ../../nbs/library/training/09_runs.ipynb #aa5f4743
 @documented
 def learner(data: Data = None, **options: Any) -> Any:
     from zsdg.training.learner import MethodLearner
@@ -199,7 +200,8 @@ def train(
 ) -> Record:
     if out is not None:
         require_writable(Path(out))
-    record = train_run(prepare(data, **options), progress)
+    record = train_run(run := prepare(data, **options), progress)
+    record["doubtful"] = doubtful_labels(run, record.model.method)
     if out is not None:
         save_model(record.model, out)
     return record

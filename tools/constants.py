@@ -31,7 +31,14 @@ START = dict.fromkeys(Constants._fields, 1.0) | {
     **dict.fromkeys(("offset_nuisance", "photo_ridge", "shortest", "name_fit", "reach"), 0.3),
     **dict.fromkeys(("noise", "prevalence"), 0.2),
     **dict.fromkeys(
-        ("none_slope", "none_nearby_slope", "midpoint", "caution", "model_weight"), 0.5
+        (
+            "none_slope",
+            "none_nearby_slope",
+            "midpoint",
+            "caution",
+            "model_weight",
+        ),
+        0.5,
     ),
     **dict.fromkeys(
         (
@@ -46,6 +53,8 @@ START = dict.fromkeys(Constants._fields, 1.0) | {
         2.0,
     ),
     **dict.fromkeys(("name_ridge", "familiar", "neighbours"), 4.0),
+    **dict.fromkeys(("name_images", "photo_images"), 200.0),
+    "shortest_images": 30.0,
     **dict.fromkeys(("sharpness", "travel"), 8.0),
 }
 NONE = -1  # the label of an image that shows no listed class
@@ -87,6 +96,8 @@ class Task:
 def _photo_counts(dice: random.Random, classes: int, dump: bool) -> list[tuple[int, int]]:
     "How many photos each class has, from the source and from the site of the tests."
     usual, rest = dice.choice([2, 4, 8, 11, 11, 14]), range(classes - 1)
+    if dice.random() < 0.15:
+        usual = min(dice.choice([40, 120]), 800 // classes)
     kinds = {
         "a third by name": [(usual * (n % 3 > 0), 0) for n in range(classes)],
         "names alone": [(0, 0)] * classes,
@@ -116,7 +127,7 @@ def draw_task(dice: random.Random, sets: list[ImageSet], dump: bool) -> Task:
         here, there = (list(domain[classes[label]]) for domain in (source, site))
         dice.shuffle(here)
         dice.shuffle(there)
-        old = min(old, len(here) - 5 * (source is site))
+        old = min(old, len(here) * 3 // 4 if source is site else old)
         there = here[old:] if source is site else there
         size = round(45 * 0.25 ** dice.random()) if dump else 10
         photos += [(x, label) for x in here[:old] + there[:new]]
@@ -191,8 +202,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("sets", type=Path, nargs="+")
-    parser.add_argument("--images", type=int, default=60, help="of each class and domain")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--images", type=int, default=150, help="of each class and domain")
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=ASSETS / "constants.json")
     options = parser.parse_args()
     found = fit([read_set(folder, options.images) for folder in options.sets], options.steps)

@@ -6,6 +6,7 @@ SOURCE and TARGET are folders of CLASS/IMAGE. The dump is an uneven draw from TA
 other images of SOURCE. The means over three seeds are stored in FILE.json under NAME.
 """
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -104,7 +105,7 @@ def main() -> None:
         for seed in range(3)
     ]
     means = {key: np.mean([own[key] for own in trials], 0).round(1) for key in trials[0]}
-    figures = {key: np.where(np.isnan(mean), None, mean).tolist() for key, mean in means.items()}
+    figures = json.loads(pd.Series({key: mean.tolist() for key, mean in means.items()}).to_json())
     store_figures(options.out, [options.name], figures)
 
 

@@ -509,8 +509,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'zsdg/methods/class_means.py'),
                                           'zsdg.methods.class_means._varied': ( 'library/methods/class_means.html#_varied',
                                                                                 'zsdg/methods/class_means.py'),
-                                          'zsdg.methods.class_means.familiarity': ( 'library/methods/class_means.html#familiarity',
-                                                                                    'zsdg/methods/class_means.py'),
                                           'zsdg.methods.class_means.fit_filters': ( 'library/methods/class_means.html#fit_filters',
                                                                                     'zsdg/methods/class_means.py'),
                                           'zsdg.methods.class_means.squared_distances': ( 'library/methods/class_means.html#squared_distances',

@@ -164,7 +164,7 @@ class Memory(nn.Module):
             logits = logits.scatter(1, labels, logits.gather(1, labels).logaddexp(total + 2 * odds))
         return torch.cat([matched, logits - by_name, novelty[:, None]], dim=1)
 
-# %% ../../nbs/library/methods/13_anchored.ipynb #a7edd348
+# %% ../../nbs/library/methods/13_anchored.ipynb #ebd6143f
 STRANGE = 3.0
 UNLISTED = 0.1  # the prior odds of a seen class that was left off the list
 

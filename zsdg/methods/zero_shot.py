@@ -20,7 +20,7 @@ from .registry import register
 from ..semantic.calibration import Calibration
 from ..storage import ASSETS
 
-# %% ../../nbs/library/methods/07_zero_shot.ipynb #e841040e
+# %% ../../nbs/library/methods/07_zero_shot.ipynb #fcd946a1
 class Constants(NamedTuple):
     "Each is a tensor with one number, so that it can be fitted by gradient descent."
 
@@ -35,9 +35,12 @@ class Constants(NamedTuple):
     usual_length: Tensor  # which is one of over so many times the expected square
     name_ridge: Tensor
     photo_ridge: Tensor
+    name_images: Tensor  # the number of images at which that ridge has doubled
+    photo_images: Tensor
     sharpness: Tensor  # γ
     midpoint: Tensor  # h
-    shortest: Tensor  # ε
+    shortest: Tensor  # the squared length, in spreads, below which a line is not to be trusted
+    shortest_images: Tensor  # the number of images at which that has halved
     name_fit: Tensor  # φ
     presence: Tensor  # b
     familiar: Tensor  # R

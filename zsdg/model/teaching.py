@@ -110,14 +110,16 @@ def _meanings(
     require_distinct(names, torch.stack([vectors[name] for name in names]))
     return aliases, vectors
 
-# %% ../../nbs/library/model/11_teaching.ipynb #c3b83e43
+# %% ../../nbs/library/model/11_teaching.ipynb #f1b826c6
 def _labelled(
     model: Model, data: Domains, labels: Rows, skip_broken: bool
 ) -> tuple[Tensor, Tensor, Traces]:
     "The features, labels and traces of the images of `data`, whose rows have these `labels`."
     rows = np.flatnonzero(~data.reserved)
     if not len(rows):
-        raise InputError(f"all of {data.name} is a test split; to teach it, pass --columns split=")
+        raise InputError(
+            f"all of {data.name} is a test split, which is never learnt from; give other images"
+        )
     if data.reserved.any():
         note(f"left out the test split's {data.reserved.sum()} images")
     inputs, broken = read_inputs(data, rows, model.open(), model.method.seen.device, skip_broken)

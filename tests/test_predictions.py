@@ -151,23 +151,38 @@ def test_the_page_of_mistakes_keeps_names_as_text(tree, small, tmp_path):
 
 def test_anchored_lets_many_few_and_no_images_compete():
     torch.manual_seed(0)
-    texts = torch.nn.functional.normalize(torch.randn(9, 64))
-    centres = (
-        torch.cat([0.07 * texts + 0.015 * torch.randn(9, 64), 0.03 * torch.randn(9, 64)], 1) + 0.12
-    )
+    texts = torch.nn.functional.normalize(torch.randn(9, 256))
+    centres = torch.nn.functional.pad(0.06 * texts, (0, 256)) + 0.015 * torch.randn(9, 512) + 0.03
 
     def images(counts):
         labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
-        return centres[labels] + 0.025 * torch.randn(len(labels), 128), labels
+        return centres[labels] + 0.02 * torch.randn(len(labels), 512), labels
 
-    spec, (features, labels) = MethodSpec((128,), 1, texts[:6]), images([300] * 4 + [3] * 2)
+    spec, (features, labels) = MethodSpec((512,), 1, texts[:6]), images([300] * 4 + [3] * 2)
     model, (tests, truth) = Anchored(spec, Recipe()), images([200] * 9)
     model.solve(SourceFeatures(model.trunk(features), labels, 0 * labels, labels >= 0, labels < 0))
     ours, plain = (
         m.match(m(inputs), texts).softmax(1).max(1)
-        for m, inputs in ((model, tests), (ZeroShot(spec, Recipe()), tests[:, :64]))
+        for m, inputs in ((model, tests), (ZeroShot(spec, Recipe()), tests[:, :256]))
     )
     right = (ours.indices == truth).float()
     assert right.mean() > (plain.indices == truth).float().mean() + 0.1
     assert right[800:1200].mean() > 0.75 and right[1200:].mean() > 0.5
     assert abs(ours.values.mean() - right.mean()) < 0.08
+
+
+@pytest.mark.parametrize("each", [8, 1000])
+def test_anchored_trusts_the_photos_of_an_outlying_class_and_of_a_large_one(each):
+    torch.manual_seed(0)
+    texts = torch.nn.functional.normalize(torch.randn(8, 256))  # which say nothing
+    centres = 0.015 * torch.randn(8, 512) + 0.04
+    centres[0] += 0.06 * torch.randn(512)
+
+    def images(count):
+        labels = torch.arange(8 * count) % 8
+        return centres[labels] + 0.01 * torch.randn(len(labels), 512), labels
+
+    model, (features, labels) = Anchored(MethodSpec((512,), 1, texts), Recipe()), images(each)
+    model.solve(SourceFeatures(model.trunk(features), labels, 0 * labels, labels >= 0, labels < 0))
+    tests, truth = images(50)
+    assert (model.classify(model(tests)).argmax(1) == truth).float().mean() > 0.97

@@ -44,7 +44,6 @@ START = dict.fromkeys(Constants._fields, 1.0) | {
         (
             "inner",
             "usual_length",
-            "familiar_class",
             "prior_classes",
             "dump_classes",
             "presence",

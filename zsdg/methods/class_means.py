@@ -91,7 +91,7 @@ def fit_filters(
     ]
     return Filters(damping(scatters[0], constants.name_ridge, constants.name_images), photos)
 
-# %% ../../nbs/library/methods/11_class_means.ipynb #44fdd2ac
+# %% ../../nbs/library/methods/11_class_means.ipynb #f750c4b2
 class ClassMeans(nn.Module):
     "The linear model of K classes. It is empty until it is fitted or loaded."
 
@@ -170,7 +170,8 @@ class ClassMeans(nn.Module):
             (distances / self.spread).masked_fill(self.counts < 0.5, 1e4).amin(1).clamp(0.1, 1e4)
         )
         far = centred.square().sum(1, keepdim=True) / (constants.familiar * self.extent)
-        far = far.minimum(novelty[:, None] / constants.familiar_class)
+        radii = (3 * self.counts / (self.counts + 6)).clamp(min=1e-6) * self.spread
+        far = far.minimum((distances.clamp(min=0) / radii).amin(1, keepdim=True))
         trust = self.counts.sum().clamp(max=1) / (1 + far.clamp(max=1e4) ** 3)
         return output.lerp(self._for_names(output), trust), trust * (photos + self.offsets), novelty
 

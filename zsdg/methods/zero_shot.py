@@ -20,7 +20,7 @@ from .registry import register
 from ..semantic.calibration import Calibration
 from ..storage import ASSETS
 
-# %% ../../nbs/library/methods/07_zero_shot.ipynb #e3aefd72
+# %% ../../nbs/library/methods/07_zero_shot.ipynb #1e17389e
 class Constants(NamedTuple):
     "Each is a tensor with one number, so that it can be fitted by gradient descent."
 
@@ -44,7 +44,6 @@ class Constants(NamedTuple):
     name_fit: Tensor  # φ
     presence: Tensor  # b
     familiar: Tensor  # how far from the centre half of the trust is gone
-    familiar_class: Tensor  # the same for the nearest class
     reach: Tensor  # the novelty up to which an image counts as a copy of a known one
     none_nearby: Tensor  # as `none_odds`, beside one class with photos and at novelty 1
     none_nearby_slope: Tensor

@@ -39,6 +39,8 @@ website:
         contents:
           - section: Groundwork
             contents: "library/base/*.ipynb"
+          - section: SigLIP
+            contents: "library/siglip/*.ipynb"
           - section: Data
             contents: "library/data/*.ipynb"
           - section: Class vectors

@@ -13,6 +13,7 @@ from zsdg.semantic.classes import EVERYDAY
 # The test processes run side by side, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -78,7 +79,9 @@ def towers(tmp_path_factory):
     words += [*EVERYDAY, "black", "dark"]
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]").save_pretrained(folder)
+    PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token="[PAD]", model_input_names=["input_ids"]
+    ).save_pretrained(folder)
     size = dict(hidden_size=16, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2)
     text = dict(
         vocab_size=len(words), max_position_embeddings=10, bos_token_id=None, eos_token_id=None

@@ -5,16 +5,21 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 from made import COMMAND, scores
 
 import zsdg
+from zsdg.cache import Store
 from zsdg.data.images import open_image
 from zsdg.data.loading import digests
-from zsdg.networks import int8
-from zsdg.networks.backbones import Backbone, FeatureReader, Tower, _loaded, open_backbone
+from zsdg.networks import backbones
+from zsdg.networks.backbones import FeatureReader, Tower, _loaded, open_backbone
+from zsdg.siglip import int8
+from zsdg.siglip.towers import ImageTower
 
 CPU = torch.device("cpu")
 
@@ -28,13 +33,14 @@ def computed(monkeypatch, tmp_path):
     """An empty cache, and the size of every batch that a backbone computes."""
     monkeypatch.setenv("ZSDG_CACHE", str(tmp_path / "cache"))
     _loaded.cache_clear()
-    sizes, forward = [], Tower.forward
+    sizes = []
+    for kind in (Tower, ImageTower):
 
-    def counting(self, pixels, *depth):
-        sizes.extend([len(pixels)] * len(depth))  # the probe of a new tower gives no depth
-        return forward(self, pixels, *depth)
+        def counting(self, pixels, *depth, forward=kind.forward):
+            sizes.extend([len(pixels)] * len(depth))  # a new tower's trial pass gives no depth
+            return forward(self, pixels, *depth)
 
-    monkeypatch.setattr(Tower, "forward", counting)
+        monkeypatch.setattr(kind, "forward", counting)
     return sizes
 
 
@@ -53,7 +59,7 @@ def test_features_are_cached_by_content(clean, tree, towers, computed):
 
 
 def test_an_interrupted_pass_resumes(clean, towers, computed, monkeypatch):
-    paths, counting = sorted(map(str, clean.glob("dim/*/*"))), Tower.forward
+    paths, counting = sorted(map(str, clean.glob("dim/*/*"))), ImageTower.forward
 
     def interrupted(*arguments):
         if sum(computed) >= 32:
@@ -61,7 +67,7 @@ def test_an_interrupted_pass_resumes(clean, towers, computed, monkeypatch):
         return counting(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Tower, "forward", interrupted)
+        patch.setattr(ImageTower, "forward", interrupted)
         read_features(paths, open_backbone(towers), CPU)
     features, _ = read_features(paths, open_backbone(towers), CPU)
     # What other threads had finished ahead of the interrupted one may be computed again.
@@ -108,8 +114,8 @@ def test_a_timm_model_gives_timms_own_features(clean, tmp_path):
 
 
 def test_a_dry_run_builds_its_backbone_once(clean, towers, computed, monkeypatch, tmp_path):
-    built, tower = [], Backbone.tower
-    monkeypatch.setattr(Backbone, "tower", lambda self: built.append(1) or tower(self))
+    built = []
+    monkeypatch.setattr(backbones, "ImageTower", lambda w: built.append(1) or ImageTower(w))
     options = dict(methods="s-agg", changes={"batch_size": 4}, device="cpu")
     zsdg.sweep(clean, backbone=towers, out=tmp_path, dry_run=True, **options)
     assert len(computed) > 1 and len(built) == 1
@@ -175,3 +181,28 @@ def test_without_the_int8_operators_features_are_floats(clean, towers, computed,
     assert not backbone.arithmetic("int8", CPU).int8_limit
     features, _ = read_features(paths, backbone, CPU)
     assert torch.cosine_similarity(features.float(), exact.float()) > 0.995
+
+
+def test_features_are_committed_in_batches(clean, towers, computed, monkeypatch):
+    writes, run = [], Store._run
+    read_features([str(clean / "dark/red/p0.png")], open_backbone(towers), CPU)
+    monkeypatch.setattr("zsdg.cache.time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(Store, "_run", lambda *a: writes.append("INSERT" in a[1]) or run(*a))
+    read_features(sorted(map(str, clean.glob("dim/*/*"))), open_backbone(towers), CPU)
+    assert sum(computed) == 43 and sum(writes) == 1
+
+
+@pytest.mark.skipif(not int8.largest_weight(), reason="needs the int8 operators")
+def test_new_names_and_images_need_neither_transformers_nor_fastai(clean, towers, tmp_path):
+    script = """import sys, zsdg
+model = zsdg.teach("zero-shot", sys.argv[1], backbone=sys.argv[2], device="cpu").model
+model.predict(sys.argv[1], "red,black")
+assert not {"transformers", "fastai", "torchvision", "torch._dynamo"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", script, clean / "dim", towers], check=True)
+
+
+def test_a_cut_checkpoint_is_refused(clean, towers, tmp_path):
+    own = shutil.copytree(towers, tmp_path / "own")
+    os.truncate(own / "model.safetensors", 9000)
+    with pytest.raises(zsdg.InputError, match="Get it again"):
+        zsdg.predict("zero-shot", clean / "dark/red", classes="red", backbone=own)

@@ -5,6 +5,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 import zsdg
+from zsdg.networks.backbones import DEFAULT_BACKBONE
+from zsdg.semantic.encoders import encode
 
 SHAPES = {"red circle": 40, "blue square": 4, "green triangle": 3}
 
@@ -46,3 +48,9 @@ def test_eight_bits_keep_the_scores_of_float32(trained):
     assert [row["score"] for row in quick] == pytest.approx(
         [row["score"] for row in exact], abs=0.1
     )
+
+
+def test_names_in_eight_bits_have_the_vectors_of_transformers():
+    texts = ["a photo of a t-shirt.", "crème brûlée", "c++ & 3d  glasses", "柴犬"]
+    quick, exact = (encode(texts, DEFAULT_BACKBONE, quick=way)[0] for way in (True, False))
+    assert (quick * exact).sum(1).min() > 0.995

@@ -12,7 +12,7 @@ from made import colours
 
 import zsdg
 from zsdg import hub
-from zsdg.networks.devices import pick_device
+from zsdg.devices import pick_device
 from zsdg.semantic.encoders import encode
 
 SIZE = dict(hidden_size=16, num_attention_heads=2, num_hidden_layers=1, intermediate_size=32)

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import random
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,12 +11,14 @@ import sys
 import time
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pytest
 import torch
-from made import COMMAND, flags, in_new_process, scores
+from made import COMMAND, flags, in_new_process, put, scores
 
 import zsdg
+from zsdg.cluster import Cluster
 from zsdg.experiments.records import read_records
 
 GRID = dict(methods="agg,s-agg", unseen="cyan,yellow", seeds=3)  # × 3 targets = 18 runs
@@ -217,67 +218,81 @@ def test_nothing_listens_without_ray(clean, small, tmp_path, monkeypatch):
     assert zsdg.sweep(clean, out=tmp_path, targets="dark", **small)["ran"] == 1
 
 
+@pytest.fixture(scope="module")
+def cluster():
+    """The address of two Ray nodes on this machine."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback only
+        # Even with the dashboard and statistics off, this process would ask the cloud metadata
+        # addresses where it is, and report to Ray's makers that statistics are off.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        from ray import cluster_utils
+
+        node = dict(
+            num_cpus=1,
+            num_gpus=0,
+            node_ip_address="127.0.0.1",
+            include_dashboard=False,
+            object_store_memory=2**27,
+        )
+        nodes = cluster_utils.Cluster(initialize_head=True, head_node_args=node)
+        try:
+            nodes.add_node(**node)
+            yield nodes.address
+        finally:
+            nodes.shutdown()
+
+
 def test_two_ray_nodes_lose_nothing_when_a_worker_is_killed(
-    clean, small, undisturbed, tmp_path, monkeypatch
+    clean, small, undisturbed, cluster, tmp_path
 ):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback only
-    # Even with the dashboard and statistics off, this process would ask the cloud metadata
-    # addresses where it is, and report to Ray's makers that statistics are off.
-    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    from ray.cluster_utils import Cluster
+    line = ["sweep", clean, "--ray", cluster]
+    process = subprocess.Popen([*COMMAND, *line, "--out", tmp_path, *flags(GRID | small)])
 
-    node = dict(
-        num_cpus=1,
-        num_gpus=0,
-        node_ip_address="127.0.0.1",
-        include_dashboard=False,
-        object_store_memory=2**27,
-    )
-    cluster = Cluster(initialize_head=True, head_node_args=node)
-    try:
-        cluster.add_node(**node)
-        process = subprocess.Popen(
-            [
-                *COMMAND,
-                "sweep",
-                clean,
-                "--out",
-                tmp_path,
-                "--ray",
-                cluster.address,
-                *flags(GRID | small),
-            ]
-        )
+    def busy():
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if "ray::_do" in " ".join(child.cmdline()):
+                    yield child
 
-        def busy():
-            for child in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    if "ray::_work_remotely" in " ".join(child.cmdline()):
-                        yield child
-
-        wait_for(lambda: stamps(tmp_path))
-        wait_for(lambda: [worker.kill() for worker in itertools.islice(busy(), 1)])
-        assert process.wait(180) == 0
-        (tmp_path / "own.py").write_text(OWN_METHOD)  # which no worker can import
-        line = [
-            "--load",
-            tmp_path / "own.py",
-            "--methods=s-shrunk",
-            "--targets=dim",
-            "--ray",
-            cluster.address,
-        ]
-        assert (
-            in_new_process(
-                "sweep", clean, *line, "--out", tmp_path / "own", *flags(small)
-            ).returncode
-            == 0
-        )
-        shutil.rmtree(tmp_path / "own")
-    finally:
-        cluster.shutdown()
+    wait_for(lambda: stamps(tmp_path))
+    wait_for(lambda: [worker.kill() for worker in itertools.islice(busy(), 1)])
+    assert process.wait(180) == 0
     assert results(tmp_path) == undisturbed
+
+    (tmp_path / "own.py").write_text(OWN_METHOD)  # which no worker can import
+    line += ["--load", tmp_path / "own.py", "--methods=s-shrunk", "--targets=dim"]
+    assert in_new_process(*line, "--out", tmp_path / "own", *flags(small)).returncode == 0
+
+
+def test_predict_on_ray_gives_the_same_rows_and_sends_only_what_is_missing(
+    tree, model, towers, cluster, tmp_path, monkeypatch
+):
+    import ray
+
+    sent, starter = [], Cluster.starter
+
+    def counting(*arguments):
+        start = starter(*arguments)
+        return lambda images: sent.extend(images) or start(images)
+
+    monkeypatch.setattr(Cluster, "starter", counting)
+    taught = zsdg.teach("zero-shot", tree / "dim", backbone=towers).model
+    (tree / "dark/red/cut.png").write_bytes((tree / "dark/red/p0.png").read_bytes()[:60])
+    put(tree / "new", "red", 20, np.random.default_rng(1))  # now there are two batches
+    ray.init(cluster, logging_level="error")  # once for all the calls
+    try:
+        for each in (model, taught):
+            zsdg.predict(each, tree / "bright", ray=cluster)
+            sent.clear()
+            rows = zsdg.predict(each, tree, top=2, ray=cluster)
+            assert rows == zsdg.predict(each, tree, top=2) and len(sent) == len(rows) - 42
+        sent.clear()
+        zsdg.predict(zsdg.teach(taught, classes="black").model, tree, ray=cluster)
+        assert [os.path.basename(image.name) for image in sent] == ["cut.png"]
+    finally:
+        ray.shutdown()
 
 
 def test_a_dead_ray_address_is_refused_at_once(clean, small, tmp_path):

@@ -9,6 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch.nn.functional import normalize
 
 from zsdg.data.archives import SAMPLE, read_fashion
 from zsdg.data.benchmarks import BENCHMARKS
@@ -22,11 +24,11 @@ def write_vectors() -> None:
     "The default encoder's vectors for the benchmarks' classes and the everyday things."
     names = [*EVERYDAY, *(name for benchmark in BENCHMARKS.values() for name in benchmark.classes)]
     folder, origin = locate(DEFAULT_ENCODER, text=True)
-    found = dict(_encode(folder, origin, sorted(set(map(prompt, names)))))
+    texts = sorted(set(map(prompt, names)))
+    vectors = normalize(torch.cat(list(_encode(folder, origin, texts)))).half().numpy()
     described = asdict(origin)  # its commit pins the other files
     del described["parts"]
-    vectors = np.stack(list(found.values())).astype(np.float16)
-    np.savez_compressed(PACKAGED, texts=list(found), vectors=vectors, origin=json.dumps(described))
+    np.savez_compressed(PACKAGED, texts=texts, vectors=vectors, origin=json.dumps(described))
 
 
 def write_sample(folder: Path) -> None:

@@ -1,20 +1,36 @@
 """What a careful person would write without zsdg, for the benchmark to compare with."""
 
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zsdg.devices import has_bfloat16, mixed_precision
 from zsdg.networks.backbones import DEFAULT_BACKBONE
-from zsdg.networks.devices import has_bfloat16, mixed_precision
 from zsdg.semantic.space import centre
 from zsdg.training.plans import Run
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# Programs for a new process, from a photo to its label.
+PIPELINE = f"""
+from transformers import pipeline
+classify = pipeline("zero-shot-image-classification", "{DEFAULT_BACKBONE}", device="cpu")
+classify(sys.argv[1], candidate_labels=sys.argv[2].split(";"), hypothesis_template="a photo of a {{}}.")
+"""
+ONNX = """
+import numpy, onnxruntime, PIL.Image
+image = numpy.array(PIL.Image.open(sys.argv[2]).convert("RGB"))[None]
+onnxruntime.InferenceSession(sys.argv[1]).run(None, {"image": image})
+"""
 
 
 def _network(size: int) -> nn.Module:
@@ -90,3 +106,14 @@ def stock_transformers(files: Sequence[str]) -> float:
         for first in range(0, len(files), 32):
             tower(torch.cat(list(pool.map(load, files[first : first + 32]))))
     return time.perf_counter() - start
+
+
+def exported(model: Path, files: Sequence[str]) -> tuple[float, list[int]]:
+    "The seconds that an exported `model` takes on `files`, one at a time, and its best classes."
+    import onnxruntime
+
+    session, start, best = onnxruntime.InferenceSession(model), time.perf_counter(), []
+    for file in files:
+        image = np.array(ImageOps.exif_transpose(Image.open(file)).convert("RGB"))
+        best.append(int(session.run(["scores"], {"image": image[None]})[0].argmax()))
+    return time.perf_counter() - start, best

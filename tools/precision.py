@@ -1,4 +1,4 @@
-"""What the default precision costs: the same run in eight bits and in float32.
+"""What the default precision costs: the same run in eight bits, in float32, and exported.
 
 python -m tools.precision FILE.json NAME SOURCE [TARGET] [--shots 8] [--tests 60]
 
@@ -6,9 +6,13 @@ SOURCE and TARGET are as for tools.peers. Every class is seen. The figures are s
 under NAME.
 """
 
+import tempfile
+from pathlib import Path
+
 import pandas as pd
 
 import zsdg
+from tools.baselines import exported
 from tools.figures import store_figures
 from tools.peers import draw, make_parser
 
@@ -24,7 +28,14 @@ def main() -> None:
         record = zsdg.train(table, target="target", exact=exact)
         found[name] = {"zero-shot": record["zero_shot"]["dg"], "trained": record["dg"]}
         labels.append(pd.DataFrame(record.model.predict(tests["path"].tolist()))["label"])
+        if not exact:
+            with tempfile.TemporaryDirectory() as folder:
+                names = zsdg.export(record.model, out=(file := Path(folder, "model.onnx")))[
+                    "classes"
+                ]
+                answers = [names[best] for best in exported(file, tests["path"].tolist())[1]]
     found |= {
+        "changed by export": int((labels[0] != answers).sum()),
         "classes": tests["label"].nunique(),
         "images": len(tests),
         "changed labels": int((labels[0] != labels[1]).sum()),

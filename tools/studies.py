@@ -12,9 +12,9 @@ from fastai.callback.core import Callback
 
 import zsdg
 from zsdg.data.benchmarks import load_data
+from zsdg.devices import device_name
 from zsdg.experiments.records import make_record, store
 from zsdg.model.predictor import Predictor
-from zsdg.networks.devices import device_name
 from zsdg.networks.inputs import Resident
 from zsdg.semantic.calibration import Calibration
 from zsdg.training.batches import count_steps

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/library/cli/02_package.ipynb #1ffaf316
+# %% ../nbs/library/cli/02_package.ipynb #54fd8e09
 from importlib import import_module
 from typing import Any
 
@@ -19,6 +19,7 @@ _HOMES = {
     "check": "training.check",
     "embed": "model.predict",
     "evaluate": "model.evaluation",
+    "export": "model.export",
     "finish": "training.runs",
     "learner": "training.runs",
     "load_methods": "methods.registry",

@@ -6,11 +6,12 @@
 __all__ = ['LIMIT_GB', 'cache_is_off', 'cache_folder', 'writable', 'instead_of', 'make_room', 'Store', 'open_store',
            'remembered_digest']
 
-# %% ../nbs/library/base/03_cache.ipynb #067e131d
+# %% ../nbs/library/base/03_cache.ipynb #76d83ee5
 import functools
 import os
 import sqlite3
 import tempfile
+import time
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
@@ -89,7 +90,7 @@ def make_room(*in_use: Path) -> float:
                 free += size
     return free
 
-# %% ../nbs/library/base/03_cache.ipynb #e6ef91cc
+# %% ../nbs/library/base/03_cache.ipynb #7fb219cc
 def _sealed(value: bytes) -> bytes:
     return value + zlib.crc32(value).to_bytes(4)
 
@@ -100,6 +101,7 @@ class Store:
     def __init__(self, path: Path | None) -> None:
         self.path, self.free = path, make_room(path) if path else 0.0
         self.sql: sqlite3.Connection | None = None
+        self.waiting, self.written = dict[str, bytes](), time.monotonic()
 
     def _run(self, statement: str, rows: Iterable[tuple[object, ...]]) -> list[Any]:
         if not self.path:
@@ -112,7 +114,7 @@ class Store:
                 self.sql.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value)")
                 return [found for row in rows for found in self.sql.execute(statement, row)]
         except (sqlite3.Error, OSError) as error:
-            self.close()
+            self._disconnect()
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
                 with suppress(OSError):
                     self.path.unlink()
@@ -123,20 +125,33 @@ class Store:
 
     def read(self, keys: Iterable[str]) -> dict[str, bytes]:
         "The values of those `keys` that are here, and whole."
+        self._write()
         found = self._run("SELECT key, value FROM entries WHERE key = ?", zip(keys))
         return {key: v[:-4] for key, v in found if isinstance(v, bytes) and v == _sealed(v[:-4])}
 
     def add(self, values: Mapping[str, bytes]) -> None:
         "Keep `values`, if there is room."
         self.free -= sum(map(len, values.values()))
-        if values and self.free >= 0:
+        if self.free >= 0:
+            self.waiting |= values
+        if time.monotonic() > self.written + 1:
+            self._write()
+
+    def _write(self) -> None:
+        if values := self.waiting:
+            self.waiting = {}
             sealed = zip(values, map(_sealed, values.values()), strict=True)
             self._run("INSERT OR REPLACE INTO entries VALUES (?, ?)", sealed)
+            self.written = time.monotonic()
 
-    def close(self) -> None:
+    def _disconnect(self) -> None:
         if self.sql:
             self.sql.close()
         self.sql = None
+
+    def close(self) -> None:
+        self._write()
+        self._disconnect()
 
 
 def open_store(name: str, on_disk: bool = True) -> closing[Store]:

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['SWITCHES', 'PYTHON_ONLY', 'FLAGS', 'TYPED', 'REVIEW', 'SHOW', 'STATUS', 'make_parsers', 'main']
 
-# %% ../nbs/library/cli/01_cli.ipynb #092324e1
+# %% ../nbs/library/cli/01_cli.ipynb #7a0ccf6b
 import argparse
+import atexit
+import gc
 import json
 import os
 import re
@@ -22,7 +24,7 @@ import zsdg
 from .errors import InputError, some
 from .reference import ARGUMENTS, FUNCTIONS
 
-# %% ../nbs/library/cli/01_cli.ipynb #8f9cb560
+# %% ../nbs/library/cli/01_cli.ipynb #1b1f17d6
 SWITCHES = "finetune exact develop validate_unseen skip_broken force dry_run select".split()
 PYTHON_ONLY = ("callbacks", "progress")
 FLAGS = {"lambda_": "--lambda", "changes": "--set"}
@@ -63,7 +65,7 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         elif name not in PYTHON_ONLY:
             flags = [FLAGS.get(name, "--" + name.replace("_", "-"))]
             flags += [flags[0][:-1]] * (name in ("methods", "settings", "targets", "lambdas"))
-            needed = name == "out" and command in ("sweep", "tsne")
+            needed = name == "out" and command in ("sweep", "tsne", "export")
             help_text = text.replace("%", "%%")
             parser.add_argument(
                 *flags, dest=name, help=help_text, required=needed, **TYPED.get(name, {})
@@ -93,7 +95,7 @@ def make_parsers() -> dict[str, argparse.ArgumentParser]:
             _add_arguments(parsers[name], name)
     return parsers
 
-# %% ../nbs/library/cli/01_cli.ipynb #273ff10e
+# %% ../nbs/library/cli/01_cli.ipynb #b79226b1
 def _show_train(result: Any, options: dict[str, Any]) -> str:
     if "out" not in options:
         return str(result)
@@ -178,6 +180,9 @@ SHOW: dict[str, Callable[[Any, dict[str, Any]], str]] = {
         f"{result}" + f"\nwrote {result.get('page')}" * ("page" in result)
     ),
     "tsne": lambda _, options: f"wrote {options['out']}",
+    "export": lambda file, _: (
+        f"wrote {len(file['classes'])} classes to {file['path']} ({file['megabytes']} MB)"
+    ),
     "check": _show_check,
     "sweep": _show_sweep,
 }
@@ -187,7 +192,7 @@ STATUS: dict[str, Callable[[Any], int]] = {
     "sweep": lambda summary: int(summary["failed"] > 0),
 }
 
-# %% ../nbs/library/cli/01_cli.ipynb #68e36115
+# %% ../nbs/library/cli/01_cli.ipynb #d916a9a1
 def _printable(text: str) -> str:
     "`text` without what the terminal can't show, or what would let a file's name steer it."
     encoding = sys.stdout.encoding or "utf-8"
@@ -204,6 +209,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command, as_json = options.pop("command"), options.pop("json", False)
     # PyTorch's threads spin while they wait, which starves any other job on the same cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Importing PyTorch makes a million lasting objects. Searching them for garbage, over and over and
+    # once more at the end, would be a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with redirect_stdout(sys.stderr):  # a library's chatter must not end up in the JSON
             for file in options.pop("load", []):

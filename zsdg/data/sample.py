@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['SAMPLE', 'sample_files']
 
-# %% ../../nbs/library/data/18_sample.ipynb #13b188ab
+# %% ../../nbs/library/data/18_sample.ipynb #f20feabf
 from typing import Any
 
-from .incoming import each_image, path_of
+from .incoming import NO_IMAGES, each_image, path_of
 from .loading import digests
 from ..errors import InputError
 
-# %% ../../nbs/library/data/18_sample.ipynb #6cfd41a4
+# %% ../../nbs/library/data/18_sample.ipynb #dcfa4bb0
 SAMPLE = 2048
 
 
@@ -22,6 +22,6 @@ def sample_files(paths: Any) -> tuple[dict[str, str], int]:
     if not all(files):
         raise InputError("these images have to be files; save them, and give their paths")
     if not files:
-        raise InputError("there are no images there; give image files, or folders of them")
+        raise InputError(NO_IMAGES)
     distinct = dict(zip(reversed(digests(files)), reversed(files), strict=True))
     return {key: distinct[key] for key in sorted(distinct)[:SAMPLE]}, len(files)

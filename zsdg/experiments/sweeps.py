@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER_METHODS', 'sweep']
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #a3ff70e7
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #a14e8a33
 import itertools
 import re
 import time
@@ -17,12 +17,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..cluster import Cluster
 from ..data.benchmarks import Data, benchmark_of
 from ..data.domains import ranks
 from ..errors import InputError, listed, note, some
 from .packs import is_packable
 from .records import Stored, flat, read_records, record_path, store
-from .workers import PACK, Cluster, cores_for, work, work_on_cores
+from .workers import PACK, cores_for, work, work_on_cluster, work_on_cores
 from ..methods.registry import resolve, settable
 from ..model.migrations import RELEASES
 from ..reference import documented
@@ -180,7 +181,7 @@ def _estimate(plans: Sequence[Plan], cores: int) -> float:
         )
     return total
 
-# %% ../../nbs/library/experiments/04_sweeps.ipynb #9e912ee1
+# %% ../../nbs/library/experiments/04_sweeps.ipynb #97aa39eb
 def _records(plans: Sequence[Plan], out: Path, ray: str | None, cores: int) -> Iterator[Stored]:
     "The records of `plans`, as they finish."
     with ExitStack() as stack:
@@ -189,7 +190,7 @@ def _records(plans: Sequence[Plan], out: Path, ray: str | None, cores: int) -> I
         for reader in dict.fromkeys(plan.reader for plan in plans):
             runs = load([plan for plan in plans if plan.reader == reader])
             if cluster:
-                finished = cluster.work(runs[0], _packs(runs, cluster.gpus, out))
+                finished = work_on_cluster(cluster, runs[0], _packs(runs, cluster.gpus, out))
             elif cores > 1:
                 finished = work_on_cores(_packs(runs, False, out), runs, cores)
             else:

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['ROUNDS', 'ANSWERED', 'STRANGE', 'UNLISTED', 'Examples', 'Memory', 'Anchored']
 
-# %% ../../nbs/library/methods/13_anchored.ipynb #6e922134
+# %% ../../nbs/library/methods/13_anchored.ipynb #b055708e
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..data.sample import SAMPLE
-from .class_means import ClassMeans, Sums, fit_filters, squared_distances
+from .class_means import ClassMeans, Sums, fit_filters
 from .interface import MethodSpec, SourceFeatures
 from .neighbours import Field
 from .recipes import Recipe
 from .registry import register
 from .zero_shot import SCALE, Constants, ZeroShot
+from ..semantic.space import squared_distances
 
 # %% ../../nbs/library/methods/13_anchored.ipynb #00413fcc
 def _last_of_each(features: Tensor) -> Tensor:
@@ -164,7 +165,7 @@ class Memory(nn.Module):
             logits = logits.scatter(1, labels, logits.gather(1, labels).logaddexp(total + 2 * odds))
         return torch.cat([matched, logits - by_name, novelty[:, None]], dim=1)
 
-# %% ../../nbs/library/methods/13_anchored.ipynb #ebd6143f
+# %% ../../nbs/library/methods/13_anchored.ipynb #0486d82d
 STRANGE = 3.0
 UNLISTED = 0.1  # the prior odds of a seen class that was left off the list
 
@@ -197,6 +198,12 @@ class Anchored(ZeroShot):
     def solve(self, source: SourceFeatures) -> None:
         fitting = source.features[source.fitting], source.labels[source.fitting]
         self.learn(self.memory.examples.with_labelled(*fitting), self.seen)
+
+    def without_examples(self) -> Self:
+        method = super().without_examples()
+        for name in (*vars(self.memory.examples), "beliefs"):
+            setattr(method.memory, name, getattr(method.memory, name)[:0].clone())
+        return method
 
     def semantic(self, embeddings: Tensor) -> Tensor:
         return embeddings[:, : self.seen.shape[1]]

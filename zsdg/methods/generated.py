@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['OUTWARD', 'GeneratedClasses']
 
-# %% ../../nbs/library/methods/09_generated.ipynb #06e235e8
+# %% ../../nbs/library/methods/09_generated.ipynb #d247df59
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..semantic.space import similarity
+from ..semantic.space import similarity, squared_distances
 
-# %% ../../nbs/library/methods/09_generated.ipynb #4c680a93
+# %% ../../nbs/library/methods/09_generated.ipynb #3accf102
 OUTWARD = 0.3
 
 
@@ -62,4 +62,4 @@ class GeneratedClasses(nn.Module):
         means = torch.cat([self.means, blend @ self.means])
         places = (embeddings - self.middle) @ self.whitening
         places = places / places.norm(dim=1, keepdim=True).clamp(min=1e-12).sqrt()
-        return 1 - torch.cdist(places, means).square() / 2
+        return 1 - squared_distances(places, means) / 2

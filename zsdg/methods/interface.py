@@ -6,8 +6,9 @@
 __all__ = ['Losses', 'SHARPNESS', 'MethodSpec', 'Batch', 'SourceFeatures', 'standardising', 'build_trunk', 'descend', 'total',
            'Method', 'SemanticRecipe', 'Semantic', 'CompatibleRecipe', 'Compatible']
 
-# %% ../../nbs/library/methods/02_interface.ipynb #15662300
+# %% ../../nbs/library/methods/02_interface.ipynb #4ef734f7
 from collections.abc import Hashable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -104,7 +105,7 @@ def total(losses: Losses) -> Tensor:
     first, *others = losses.values()
     return sum(others, first)
 
-# %% ../../nbs/library/methods/02_interface.ipynb #78887e96
+# %% ../../nbs/library/methods/02_interface.ipynb #32a0ed42
 SHARPNESS = 10.0  # turns a cosine into a logit
 
 
@@ -238,6 +239,10 @@ class Method(nn.Module):
             else None,
         )
 
+    def without_examples(self) -> Self:
+        "A copy on the CPU that holds nothing of any single image, to be exported or sent."
+        return deepcopy(self).cpu().eval()
+
     # Naming
     @property
     def vanilla(self) -> bool:
@@ -270,7 +275,7 @@ class Method(nn.Module):
         `best` (N,) is each image's highest logit among those classes, and `typical` holds the same
         for some source images. The odds are even a little below what 99% of those reach.
         """
-        low, middle = typical.quantile(0.01), typical.median()
+        low, middle = typical.quantile(0.01), typical.quantile(0.5, interpolation="lower")
         spread = (middle - low).clamp(min=0.2 * SHARPNESS)
         return 4 * (middle - best) / spread - 5
 

@@ -57,7 +57,7 @@ def blend(values: Tensor, shares: Tensor) -> Tensor:
         0, 1
     )
 
-# %% ../../nbs/library/methods/06_plus.ipynb #8c6819df
+# %% ../../nbs/library/methods/06_plus.ipynb #bcd0e223
 @register("agg-plus", semantic_weight=0.0)
 @register("s-agg-plus")
 class AggPlus(Agg):
@@ -118,8 +118,10 @@ class AggPlus(Agg):
         return replace(super().calibrate(source), ceiling=0.6 if self.generated else 1.0)
 
     def match(self, embeddings: Tensor, vectors: Tensor) -> Tensor:
-        if self.generated and self.generated.means.any():
-            return SHARPNESS * self.generated.fits(
-                embeddings, self.place(vectors[len(self.seen) :])
-            )
-        return super().match(embeddings, vectors)
+        nearest = super().match(embeddings, vectors)
+        if not self.generated:
+            return nearest
+        fits = self.generated.fits(embeddings, self.place(vectors[len(self.seen) :]))
+        return torch.where(
+            self.generated.means.any(), SHARPNESS * fits, nearest
+        )  # once it is solved

@@ -188,12 +188,14 @@ def _assemble(folder: Path, place: str | None) -> Model:
         **{name: manifest[name] for name in _PLAIN},
     )
 
-# %% ../../nbs/library/model/05_files.ipynb #ce27f39d
-def _untrained(backbone: str | None, templates: Sequence[str]) -> Model:
+# %% ../../nbs/library/model/05_files.ipynb #40824852
+def _untrained(backbone: str | None, templates: Sequence[str], exact: bool) -> Model:
     origin = open_backbone(str(backbone or DEFAULT_BACKBONE)).origin
     if not origin.aligned:
         raise InputError(f"zero-shot needs a vision-language model, such as {DEFAULT_BACKBONE}")
-    found = class_vectors([], origin.name, revision=origin.revision, templates=templates)
+    found = class_vectors(
+        [], origin.name, revision=origin.revision, templates=templates, quick=not exact
+    )
     spec = MethodSpec(found.vectors.shape[1:], 0, found.vectors, background=found.background)
     config = dict(method="zero-shot", track="vision-language", recipe="fast", finetune=False)
     return Model(
@@ -213,7 +215,7 @@ def _untrained(backbone: str | None, templates: Sequence[str]) -> Model:
         scores={},
     )
 
-# %% ../../nbs/library/model/05_files.ipynb #b94c903e
+# %% ../../nbs/library/model/05_files.ipynb #7381c9dd
 @documented
 def load_model(
     folder: Model | str | Path,
@@ -234,7 +236,7 @@ def load_model(
             raise InputError(
                 "zero-shot is also a model here; write ./zero-shot for it, or rename it"
             )
-        model = _untrained(backbone, templates)
+        model = _untrained(backbone, templates, exact)
     elif templates:
         raise InputError("a trained model keeps its templates; give --template to train")
     elif isinstance(folder, Model):

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['write_as_they_come', 'predict', 'embed']
 
-# %% ../../nbs/library/model/06_predict.ipynb #5cd9c249
+# %% ../../nbs/library/model/06_predict.ipynb #46cb170c
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..aliases import Aliases
+from ..data.incoming import NO_IMAGES
 from ..errors import InputError, some
 from ..formats import csv_text
 from .core import Answer, Model
 from .files import load_model
+from .shards import read_on_cluster
 from .sorting import require_sortable, sort_into
 from ..names import Names
 from ..reference import documented
@@ -47,7 +50,7 @@ def write_as_they_come(
             file.flush()
             yield part
 
-# %% ../../nbs/library/model/06_predict.ipynb #4da635dc
+# %% ../../nbs/library/model/06_predict.ipynb #524258e2
 def _require_apart(sort: Path, paths: Any) -> None:
     "Refuse to sort into one of the folders `paths`, where the next run would find each image twice."
     around = {sort.resolve(), *sort.resolve().parents}
@@ -77,6 +80,7 @@ def predict(
     backbone: str | None = None,
     exact: bool = False,
     device: str | None = None,
+    ray: str | None = None,
 ) -> list[Answer]:
     if out is not None:
         if Path(out).suffix.lower() != ".csv" or Path(out).is_dir():
@@ -87,20 +91,21 @@ def predict(
         require_sortable(Path(sort), force)
     model = load_model(model, backbone, device=device, exact=exact, template=template)
     classes = list(classes) if isinstance(classes, Iterator) else classes
-    rest = model.answers(paths, classes, top, reject, alias, vectors)
-    if not (first := next(rest, None)):
-        raise InputError("there are no images there; give image files, or folders of them")
-    parts: Iterable[list[Answer]] = itertools.chain([first], rest)
-    if out is not None:
-        parts = write_as_they_come(
-            parts, Path(out), min(top, len(model.candidates(classes))), force
-        )
-    rows = [row for part in parts for row in part]
+    with closing(read_on_cluster(model, paths, ray) if ray else model.read(paths)) as batches:
+        rest = model.answers(batches, classes, top, reject, alias, vectors)
+        if not (first := next(rest, None)):
+            raise InputError(NO_IMAGES)
+        parts: Iterable[list[Answer]] = itertools.chain([first], rest)
+        if out is not None:
+            parts = write_as_they_come(
+                parts, Path(out), min(top, len(model.candidates(classes))), force
+            )
+        rows = [row for part in parts for row in part]
     if sort is not None:
         sort_into(Path(sort), rows, force)
     return rows
 
-# %% ../../nbs/library/model/06_predict.ipynb #b527c21a
+# %% ../../nbs/library/model/06_predict.ipynb #f4aef8eb
 @documented
 def embed(
     model: Model | str | Path,
@@ -114,5 +119,5 @@ def embed(
     if broken:
         raise InputError(f"mend or remove what cannot be read: {some(broken.values(), 5, '; ')}")
     if not len(features):
-        raise InputError("there are no images there; give image files, or folders of them")
+        raise InputError(NO_IMAGES)
     return features.numpy()

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['DEFAULT_BACKBONE', 'summarise_layers', 'Tower', 'Arithmetic', 'Backbone', 'open_backbone', 'FeatureReader']
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #cf814bde
+# %% ../../nbs/library/networks/04_backbones.ipynb #c09e0a8e
 import math
 import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -23,12 +24,14 @@ from tqdm import tqdm
 
 from ..cache import open_store
 from ..data.images import DECODING, Images
-from ..data.loading import Prepare, chunks, decode, in_threads
-from ..errors import InputError, note
+from ..data.loading import chunks, decode, in_threads
+from ..devices import core_workers, has_bfloat16, mixed_precision
+from ..errors import InputError
 from ..formats import read_json
 from ..hub import Origin, cannot_drive, load_network, locate
-from . import int8
-from .devices import core_workers, has_bfloat16, mixed_precision
+from .pixels import Preparation, preparation
+from ..siglip import int8
+from ..siglip.towers import ImageTower, inner_block, inner_summary, is_plain_siglip
 from ..storage import fingerprint
 
 # %% ../../nbs/library/networks/04_backbones.ipynb #235736dc
@@ -43,7 +46,7 @@ def summarise_layers(states: tuple[Tensor, ...], depth: float) -> Tensor:
             parts.append(state.mean((2, 3)))
     return torch.cat(parts, dim=1)
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #5ab8d1b8
+# %% ../../nbs/library/networks/04_backbones.ipynb #f097d9da
 class Tower(nn.Module):
     "A pretrained model as a map from prepared pixels (N, 3, H, W) to features (N, F)."
 
@@ -58,7 +61,7 @@ class Tower(nn.Module):
     def watch_inner_layer(self) -> None:
         "From now on, put the inner summary behind the output."
         self.inner, blocks = threading.local(), self.model.vision_model.encoder.layers
-        block = blocks[len(blocks) - 1 - len(blocks) // 6]
+        block = blocks[inner_block(len(blocks))]
         block.register_forward_hook(lambda _, __, states: setattr(self.inner, "states", states))
 
     def forward(self, pixels: Tensor, depth: float = 0.0) -> Tensor:
@@ -76,11 +79,10 @@ class Tower(nn.Module):
         )
         features: Tensor = output.pooler_output if self.pooled else output.last_hidden_state[:, 0]
         if (states := getattr(self.inner, "states", None)) is not None:
-            inner = functional.layer_norm(states.float(), states.shape[2:]).mean(1)
-            return torch.cat([features.float(), inner], dim=1)
+            return torch.cat([features.float(), inner_summary(states)], dim=1)
         return features.flatten(1)
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #47587ac3
+# %% ../../nbs/library/networks/04_backbones.ipynb #db960449
 class Arithmetic(NamedTuple):
     "How a frozen backbone computes."
 
@@ -93,23 +95,41 @@ class Backbone:
 
     def __init__(self, folder: Path, origin: Origin) -> None:
         self.folder, self.origin = folder, origin
-        self._frozen: dict[tuple[torch.device, bool], Tower] = {}
+        self._frozen: dict[tuple[torch.device, bool], nn.Module] = {}
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Backbone, (self.folder, self.origin)
 
     @cached_property
-    def prepare(self) -> Prepare:
-        "The model's own preprocessing, from a picture to float (3, H, W)."
+    def processor(self) -> Any:
+        "transformers' image processor for the model."
         from transformers import AutoImageProcessor
 
         try:
-            processor = AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
+            return AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
         except (OSError, ValueError) as error:
             why = "transformers can't read its image preprocessing"
             raise cannot_drive(self.origin.name, why, text=False) from error
-        return lambda image: processor(image, return_tensors="pt")["pixel_values"][0]
+
+    @cached_property
+    def siglip(self) -> Preparation | None:
+        "What prepares its images, if it is a SigLIP that needs no transformers."
+        with suppress(InputError, LookupError, AttributeError):
+            settings = read_json(self.folder / "preprocessor_config.json")
+            steps = all(settings[f"do_{step}"] for step in ("resize", "rescale", "normalize"))
+            if steps and settings["rescale_factor"] == 1 / 255 and is_plain_siglip(self.folder):
+                return preparation(settings)
+        return None
+
+    def prepare(self, image: Image.Image) -> Tensor:
+        "The model's own preprocessing of `image`, as float (3, H, W)."
+        pixels: Tensor = (
+            self.siglip(torch.from_numpy(np.array(image))[None])
+            if self.siglip
+            else self.processor(image, return_tensors="pt")["pixel_values"]
+        )
+        return pixels[0]
 
     @cached_property
     def blank(self) -> Tensor:
@@ -142,31 +162,23 @@ class Backbone:
 
     def arithmetic(self, precision: str, device: torch.device) -> Arithmetic:
         "What `device` really computes in, when asked for `precision`."
-        siglip = self.config.get("model_type") == "siglip"
-        in_int8 = precision == "int8" and siglip and device.type == "cpu"
+        in_int8 = precision == "int8" and device.type == "cpu" and self.siglip
         return Arithmetic(
             int8.largest_weight() if in_int8 else 0, precision != "float32" and has_bfloat16(device)
         )
 
-    def frozen(self, device: torch.device, in_int8: bool) -> Tower:
+    def frozen(self, device: torch.device, in_int8: bool) -> nn.Module:
         "The network on `device`, for inference."
         with self._lock:
-            if (device, in_int8) not in self._frozen:
+            if in_int8 and (device, True) not in self._frozen:
+                weights = int8.Rounded(self.folder, self.origin, "vision", int8.largest_weight())
+                self._frozen[device, True] = ImageTower(weights)
+            elif (device, in_int8) not in self._frozen:
                 tower = self.tower().requires_grad_(False)
-                if in_int8:
-                    int8.to_int8(tower.model.vision_model, self._statistics(tower))
                 if self.origin.aligned:
                     tower.watch_inner_layer()
-                self._frozen[device, in_int8] = tower.to(device)
+                self._frozen[device, False] = tower.to(device)
             return self._frozen[device, in_int8]
-
-    def _statistics(self, tower: Tower) -> Tensor:
-        with open_store("int8") as store:
-            if not (known := store.read([key := self.origin.key])):
-                note(f"preparing {self.origin.label} for this processor, once")
-                found = int8.channel_statistics(tower.model.vision_model)
-                store.add(known := {key: found.numpy().tobytes()})
-        return torch.frombuffer(bytearray(known[key]), dtype=torch.float32).view(2, -1)
 
 # %% ../../nbs/library/networks/04_backbones.ipynb #ef7f5d41
 _loaded = lru_cache(maxsize=2)(Backbone)
@@ -177,7 +189,7 @@ def open_backbone(name: str, revision: str | None = None) -> Backbone:
     "The backbone in a folder or on the hub, shared with earlier calls if it hasn't changed."
     return _loaded(*locate(name, revision))
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #80eb92a5
+# %% ../../nbs/library/networks/04_backbones.ipynb #193e9456
 @dataclass(frozen=True)
 class FeatureReader:
     "How images become a frozen backbone's features."
@@ -219,7 +231,7 @@ class FeatureReader:
     def __call__(self, images: Images, keys: Sequence[str] = ()) -> tuple[Tensor, dict[int, str]]:
         "Features (N, F) of `images`, and the fault of each blank row. `keys` are their digests."
         how = self.precision == "float32", self.backbone.arithmetic(self.precision, self.device)
-        name = fingerprint([self.backbone.origin.key, self.depth, *how, DECODING])
+        name = fingerprint([self.backbone.origin.key, self.depth, *how, DECODING, int8.ROUNDING])
         broken: dict[int, str] = {}
         with open_store(name, on_disk=bool(keys)) as store:
             known = store.read(keys)

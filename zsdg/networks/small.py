@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['PUBLISHED_WIDTHS', 'small_network', 'published_network', 'published_decoder', 'Scale', 'Root', 'MixedPrecision']
 
-# %% ../../nbs/library/networks/02_small.ipynb #8456c3ec
+# %% ../../nbs/library/networks/02_small.ipynb #54784302
 import math
 import re
 
 import torch
 from torch import Tensor, nn
 
+from ..devices import mixed_precision
 from ..errors import InputError
-from .devices import mixed_precision
 
 # %% ../../nbs/library/networks/02_small.ipynb #b28d4df9
 def _convolution(

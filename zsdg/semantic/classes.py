@@ -93,7 +93,7 @@ def require_distinct(names: Sequence[str], vectors: Tensor) -> None:
             f"{some(twins)} have the same vector; tell them apart with --alias NAME=TEXT"
         )
 
-# %% ../../nbs/library/semantic/03_class_vectors.ipynb #abdead58
+# %% ../../nbs/library/semantic/03_class_vectors.ipynb #1ef7d894
 EVERYDAY = (
     "apple bicycle bridge candle castle cloud couch dolphin hammer lion mushroom piano rabbit "
     "river sock tractor"
@@ -119,7 +119,11 @@ def _from_words(
 
 
 def _from_encoder(
-    source: str, revision: str | None, texts: Sequence[Sequence[str]], templates: Sequence[str]
+    source: str,
+    revision: str | None,
+    texts: Sequence[Sequence[str]],
+    templates: Sequence[str],
+    quick: bool,
 ) -> ClassVectors:
     if not templates:
         aligned = source != DEFAULT_ENCODER and locate(source, revision, text=True)[1].aligned
@@ -128,7 +132,9 @@ def _from_encoder(
         list(dict.fromkeys(prompt(text, template) for text in own for template in templates))
         for own in [*texts, *zip(EVERYDAY)]
     ]
-    rows, origin = encode([sentence for own in prompts for sentence in own], source, revision)
+    rows, origin = encode(
+        [sentence for own in prompts for sentence in own], source, revision, quick
+    )
     parts = torch.from_numpy(rows).split([len(own) for own in prompts])
     means = torch.stack([p[0] if len(p) == 1 else normalize(p.mean(0), dim=0) for p in parts])
     how = tuple(
@@ -153,7 +159,7 @@ def _from_table(
     how = tuple(f"row {table.names[row]}" for row in found)
     return ClassVectors(torch.from_numpy(table.values[found]), table.origin, how)
 
-# %% ../../nbs/library/semantic/03_class_vectors.ipynb #bc4500b3
+# %% ../../nbs/library/semantic/03_class_vectors.ipynb #788fd59f
 def class_vectors(
     names: Sequence[str],
     source: str | Attributes,
@@ -161,6 +167,7 @@ def class_vectors(
     spellings: Mapping[str, str] | None = None,
     revision: str | None = None,
     templates: Sequence[str] = (),
+    quick: bool = False,
 ) -> ClassVectors:
     "Vectors for `names` from a table, or from the word vectors or text encoder called `source`."
     if len(names) > MAX_CLASSES:
@@ -189,6 +196,6 @@ def class_vectors(
         }
         found = _from_words(table, texts, numbered | dict(spellings or {}))
     else:
-        found = _from_encoder(str(source), revision, texts, templates)
+        found = _from_encoder(str(source), revision, texts, templates, quick)
     require_distinct(names, found.vectors)
     return found

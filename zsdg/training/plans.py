@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Plan', 'make_plans', 'Run', 'needed_rows', 'load', 'prepare']
 
-# %% ../../nbs/library/training/03_plans.ipynb #23157eb4
+# %% ../../nbs/library/training/03_plans.ipynb #f85fc045
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from torch import Tensor
 from ..data.benchmarks import Data, benchmark_of
 from ..data.domains import Domains, Rows
 from ..data.splits import Split, make_split, tests_validation
+from ..devices import training_device
 from ..errors import InputError
 from ..methods.interface import Method, MethodSpec
 from ..methods.recipes import Recipe
@@ -24,7 +25,6 @@ from ..methods.registry import own_code, resolve
 from ..model.core import choose_reader
 from ..names import KnownNames, read_names
 from ..networks.backbones import DEFAULT_BACKBONE
-from ..networks.devices import training_device
 from ..networks.inputs import Inputs, Reader, read_inputs
 from ..semantic.focus import focus_map
 from .config import RunConfig, read_changes

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_backbone', 'choose_vectors', 'PreparedData', 'prepare_data']
 
-# %% ../../nbs/library/training/02_prepared.ipynb #f392365d
+# %% ../../nbs/library/training/02_prepared.ipynb #677e5c23
 from dataclasses import dataclass
 
 import torch
@@ -15,16 +15,16 @@ from ..aliases import Descriptions, read_aliases
 from ..data.benchmarks import Data, benchmark_of, load_data
 from ..data.domains import Domains
 from ..data.loading import Shape
+from ..devices import pick_device
 from ..errors import InputError, note, some
 from ..names import KnownNames
 from ..networks.backbones import DEFAULT_BACKBONE, Backbone, open_backbone
-from ..networks.devices import pick_device
 from ..semantic.attributes import read_source
 from ..semantic.classes import ClassVectors, class_vectors
 from ..semantic.encoders import DEFAULT_ENCODER
 from .config import RunConfig
 
-# %% ../../nbs/library/training/02_prepared.ipynb #2ee02913
+# %% ../../nbs/library/training/02_prepared.ipynb #1134cb2f
 def choose_backbone(data: Domains, name: str | None) -> Backbone | None:
     "The backbone called `name` or the default for `data`; `None` stands for `small`."
     name = str(name or ("small" if benchmark_of(data).rotated else DEFAULT_BACKBONE))
@@ -35,12 +35,13 @@ def choose_vectors(
     data: Domains, config: RunConfig, backbone: Backbone | None, aliases: Descriptions
 ) -> ClassVectors:
     "The vectors of the classes of `data`, from the source in `config` or the default one."
-    source, revision = read_source(config.vectors) or DEFAULT_ENCODER, None
+    source, revision, quick = read_source(config.vectors) or DEFAULT_ENCODER, None, False
     if not config.vectors and backbone and backbone.origin.aligned:
         source, revision = backbone.origin.name, backbone.origin.revision
+        quick = not (config.exact or config.finetune)
     templates = [config.template] if isinstance(config.template, str) else config.template
     spellings = benchmark_of(data).spellings
-    return class_vectors(data.class_names, source, aliases, spellings, revision, templates)
+    return class_vectors(data.class_names, source, aliases, spellings, revision, templates, quick)
 
 # %% ../../nbs/library/training/02_prepared.ipynb #94ba22dd
 @dataclass(frozen=True, eq=False)

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from zsdg.semantic.classes import EVERYDAY
 # The test processes run side by side, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+gc.set_threshold(100_000)  # as the command line does, for the same reason
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 

@@ -46,7 +46,7 @@ def short(name, recipe):
     return changes | quicker | {"min_steps": 12}
 
 
-@pytest.mark.parametrize("recipe", ["fast", "best", "paper"])
+@pytest.mark.parametrize("recipe", ["fast", pytest.param("best", marks=pytest.mark.slow), "paper"])
 @pytest.mark.parametrize("name", METHODS)
 def test_contract(name, recipe, vectors, request, tmp_path):
     data, aligned = colours(), METHODS[name][0].aligned

@@ -85,7 +85,9 @@ def test_templates_act_and_stay_with_the_model(clean, towers, vectors, tmp_path)
     zsdg.train(clean, backbone=towers, template=["dark {}", "a dark {}"], out=tmp_path)
     own = zsdg.load_model(tmp_path)
     assert not torch.allclose(own.vectors, usual.vectors)
-    expected = class_vectors(["black"], towers, templates=["dark {}", "a dark {}"]).vectors
+    expected = class_vectors(
+        ["black"], towers, templates=["dark {}", "a dark {}"], quick=True
+    ).vectors
     assert torch.equal(own.unseen_vectors(["black"], {}), expected)
     for options, message in (
         (dict(template="dark"), "needs one"),

@@ -21,7 +21,9 @@ SIZE = dict(hidden_size=16, num_attention_heads=2, num_hidden_layers=1, intermed
 @pytest.fixture
 def encoder(towers, tmp_path):
     """A tiny sentence model, and a function that writes its settings."""
-    transformers.AutoTokenizer.from_pretrained(towers).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(
+        towers, model_input_names=["input_ids", "attention_mask"]
+    ).save_pretrained(tmp_path)
     transformers.BertModel(transformers.BertConfig(vocab_size=50, **SIZE)).save_pretrained(tmp_path)
 
     def configure(pooling, *more, **files):

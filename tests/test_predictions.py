@@ -27,7 +27,7 @@ def anchored(clean, towers):
     return zsdg.train(clean, backbone=towers, target="dark", unseen="cyan,yellow").model
 
 
-@pytest.mark.parametrize("method", ["s-agg", "s-agg-plus"])
+@pytest.mark.parametrize("method", ["s-agg", pytest.param("s-agg-plus", marks=pytest.mark.slow)])
 def test_names_that_match_nothing_take_next_to_nothing(method):
     model, (data, _) = zsdg.train(method=method, changes={"epochs": 1}).model, load_data("sample")
     rows = data.test & (data.domain == 3) & ~np.isin(data.label, [0, 5])

@@ -67,14 +67,14 @@ def test_an_image_is_taken_as_it_is_drawn(model, files, source, tmp_path):
 
 def test_only_a_few_large_photos_are_held_at_a_time(model, monkeypatch):
     monkeypatch.setattr(incoming, "BATCH_BYTES", 4_000_000)
-    copies, take, most = [], incoming._taken, []
+    copies, take, most = [], incoming.taken, []
 
     def taking(image):
         copies.append(weakref.ref(taken := take(image)))
         most.append(sum(copy() is not None for copy in copies))
         return taken
 
-    monkeypatch.setattr(incoming, "_taken", taking)
+    monkeypatch.setattr(incoming, "taken", taking)
     assert len(zsdg.predict(model, (Image.new("RGB", (500, 500)) for _ in range(60)))) == 60
     assert max(most) <= 15
 
@@ -103,6 +103,7 @@ def test_a_rejected_image_has_no_guess_at_all(model, clean, tmp_path):
     assert not {"red", "magenta"} & set(options["out"].read_text().split(","))
 
 
+@pytest.mark.slow
 def test_a_network_from_scratch_rejects_noise(tmp_path):
     zsdg.train(out=tmp_path)
     noise = np.random.default_rng(0).integers(256, size=(20, 28, 28), dtype=np.uint8)

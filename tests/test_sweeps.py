@@ -70,6 +70,7 @@ def test_killing_loses_nothing_and_repeats_nothing(clean, small, undisturbed, tm
     assert results(tmp_path) == undisturbed
 
 
+@pytest.mark.slow
 def test_a_large_sweep_gives_each_core_a_run_and_the_scores_of_one_thread(clean, small, tmp_path):
     def started(threads):
         return subprocess.Popen(

@@ -77,7 +77,8 @@ def test_forgetting_undoes_teaching(first, clean, tmp_path):
     assert "black" in taught.model.seen and len(taught.model.trained_on.pixels) == 31
     forgotten = zsdg.teach(taught, forget="Black").model
     assert len(forgotten.trained_on.pixels) == 25
-    assert chances(forgotten, clean) == pytest.approx(chances(first, clean), abs=0.002)
+    untaught = zsdg.teach(first, classes="red")  # fitted again, with nothing new
+    assert (chances(forgotten, clean) == chances(untaught, clean)).all()
 
 
 def test_a_renamed_class_keeps_its_images_and_a_merged_one_gets_both(first, clean):
@@ -192,3 +193,12 @@ def test_a_second_version_model_keeps_its_means_scatter_and_accuracy(clean):
     assert torch.allclose(inverse / inverse.trace(), precision / precision.trace(), atol=2e-3)
     assert zsdg.evaluate(model, clean)["dg"] >= manifest["scores"]["dg"]
     assert "cyan" in zsdg.teach(model, clean / "dim").model.seen
+
+
+def test_a_third_version_model_keeps_its_answers_and_its_images(clean):
+    folder = RELEASED / "anchored-v3"
+    model = zsdg.load_model(folder, str(RELEASED / "methods-v1/tiny-siglip"), exact=True)
+    expected = json.loads((RELEASED / "anchored-v3.json").read_text())
+    assert chances(model, clean / "dark") == pytest.approx(np.array(expected), abs=0.02)
+    memory = zsdg.teach(model, classes="black").model.method.memory
+    assert (len(memory.features), len(memory.unlabelled)) == (30, 42)

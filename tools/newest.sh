@@ -13,8 +13,8 @@ cd "$work"
 "${PYTHON:-python3}" -m venv installer
 installer/bin/pip install --quiet --disable-pip-version-check uv
 installer/bin/uv venv --quiet --python installer/bin/python user
-installer/bin/uv pip install --quiet --python user/bin/python "zsdg @ git+file://$root@$(git -C "$root" rev-parse HEAD)"
-installer/bin/uv pip list --quiet --python user/bin/python | grep -E '^(torch|fast|transformers|timm|pillow|pandas|numpy)'
+installer/bin/uv pip install --quiet --python user/bin/python "zsdg[onnx] @ git+file://$root@$(git -C "$root" rev-parse HEAD)"
+installer/bin/uv pip list --quiet --python user/bin/python | grep -E '^(torch|fast|transformers|timm|pillow|pandas|numpy|onnx)'
 export PATH=$work/user/bin:$PATH ZSDG_CACHE=$work/cache
 unset PYTHONPATH
 
@@ -41,4 +41,5 @@ zsdg check "$photos"
 zsdg train "$photos" --out model
 zsdg predict model "$photos" --out labels.csv
 zsdg evaluate model "$photos" --out mistakes
+zsdg export model --out model.onnx
 echo "both jobs ran on the newest versions"

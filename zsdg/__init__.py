@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/library/cli/02_package.ipynb #54fd8e09
+# %% ../nbs/library/cli/02_package.ipynb #b23c99e7
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "InputError": "errors",

@@ -60,7 +60,7 @@ class Examples:
         rows = _last_of_each(torch.cat([self.unlabelled, self.features]))
         return rows[rows < len(self.unlabelled)]
 
-# %% ../../nbs/library/methods/13_anchored.ipynb #ab32b84c
+# %% ../../nbs/library/methods/13_anchored.ipynb #1ffc36af
 ROUNDS = 3
 ANSWERED = 1024  # at most so many labelled images join the field
 
@@ -94,18 +94,18 @@ class Memory(nn.Module):
         output, inner = features.float().tensor_split([self.names.shape[1]], dim=1)
         return torch.cat([output, Constants(*self.constants).inner.sqrt() * inner], dim=1)
 
-    def field(self) -> tuple[Field, Tensor, Tensor]:
-        "The field, and the rows of its labelled and of its unanswered images."
-        others, unanswered = self._weighed(self.unlabelled), self.examples.unanswered()
+    def _field(self, unanswered: Tensor) -> tuple[Field, Tensor]:
+        "The field over the `unanswered` rows and some labelled ones, and the rows of those."
+        others = self._weighed(self.unlabelled)
         nearness = [
             squared_distances(self._weighed(p), others).amin(1) for p in self.features.split(4096)
         ]
         answered = torch.cat(nearness).argsort()[:ANSWERED]
         nodes = torch.cat([self._weighed(self.features[answered]), others[unanswered]])
-        return Field(nodes, len(answered), Constants(*self.constants)), answered, unanswered
+        return Field(nodes, len(answered), Constants(*self.constants)), answered
 
-    def learn(self, examples: Examples, names: Tensor, constants: Tensor) -> None:
-        "Forget everything, and fit `examples` of the classes with the unit `names` (K, D)."
+    def learn(self, examples: Examples, names: Tensor, constants: Tensor) -> Field | None:
+        "Forget everything, and fit `examples` of the classes with the unit `names` (K, D). Gives any field."
         for name, tensor in (vars(examples) | {"names": names, "constants": constants}).items():
             setattr(self, name, tensor.to(constants.device))
         fixed, features = Constants(*constants), self._weighed(self.features)
@@ -115,9 +115,9 @@ class Memory(nn.Module):
         )
         linear = self.linear.fit(sums, sums.counts, filters, self.names, fixed)
         self.beliefs = features.new_zeros(len(self.unlabelled), len(names))
-        if not len(self.examples.unanswered()):
-            return
-        field, answered, unanswered = self.field()
+        if not len(unanswered := self.examples.unanswered()):
+            return None
+        field, answered = self._field(unanswered)
         others = self._weighed(self.unlabelled[unanswered])
         nodes, answers = (
             torch.cat([features[answered], others]),
@@ -132,6 +132,7 @@ class Memory(nn.Module):
             shares = torch.cat([answers, beliefs.exp()])
             linear.fit(sums.plus(others, beliefs.exp()), sums.counts, filters, self.names, fixed)
         self.beliefs = self.beliefs.index_put((unanswered,), beliefs)
+        return field
 
     def _copy_odds(self, features: Tensor, remembered: Tensor) -> tuple[Tensor, Tensor]:
         "The log-odds (N, 1) of being a copy of the nearest of `remembered`, and its row (N,)."
@@ -165,7 +166,7 @@ class Memory(nn.Module):
             logits = logits.scatter(1, labels, logits.gather(1, labels).logaddexp(total + 2 * odds))
         return torch.cat([matched, logits - by_name, novelty[:, None]], dim=1)
 
-# %% ../../nbs/library/methods/13_anchored.ipynb #0486d82d
+# %% ../../nbs/library/methods/13_anchored.ipynb #f6627d39
 STRANGE = 3.0
 UNLISTED = 0.1  # the prior odds of a seen class that was left off the list
 
@@ -191,9 +192,9 @@ class Anchored(ZeroShot):
     def memory(self) -> Memory:
         return cast(Memory, self.projection)
 
-    def learn(self, examples: Examples, vectors: Tensor) -> None:
+    def learn(self, examples: Examples, vectors: Tensor) -> Field | None:
         "Fit `examples` of the classes with these raw `vectors`, the seen ones first."
-        self.memory.learn(examples, self.place(vectors), self.constants)
+        return self.memory.learn(examples, self.place(vectors), self.constants)
 
     def solve(self, source: SourceFeatures) -> None:
         fitting = source.features[source.fitting], source.labels[source.fitting]

@@ -34,7 +34,7 @@ from ..semantic.attributes import Vectors
 from ..storage import fingerprint, require_own, write_output
 from ..webpage import page, render
 
-# %% ../../nbs/library/model/12_asking.ipynb #9f630187
+# %% ../../nbs/library/model/12_asking.ipynb #8ab42a7f
 def _most_useful(model: Model, predictor: Predictor, paths: Any, count: int) -> list[str]:
     "The files to ask about, among the classes of `predictor`."
     student = as_anchored(model) if teachable(model) else model
@@ -44,8 +44,9 @@ def _most_useful(model: Model, predictor: Predictor, paths: Any, count: int) -> 
         method = Anchored(known.spec, Recipe())
         method.constants = known.constants
         examples = replace(known.memory.examples, unlabelled=features.half(), keys=dump.keys)
-        method.to(features.device).learn(examples, predictor.vectors)
-        field, _, rows = method.memory.field()
+        if not (field := method.to(features.device).learn(examples, predictor.vectors)):
+            return []
+        rows = examples.unanswered()
         doubt = 1 - method.memory.beliefs[rows][:, predictor.listed].softmax(1).amax(1)
     else:
         field = Field(features, 0, Constants(*fitted_constants().to(features)))

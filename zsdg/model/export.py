@@ -121,24 +121,28 @@ def _pipeline(model: Model, predictor: Predictor) -> Pipeline:
         tower = ImageTower(Checkpoint(backbone.folder, backbone.origin, "vision"))
     return Pipeline(_preparation(backbone), tower, predictor)
 
-# %% ../../nbs/library/model/13_export.ipynb #50f2655d
+# %% ../../nbs/library/model/13_export.ipynb #a8d30184
 LARGEST = 2**31 - 1  # bytes in one ONNX file
 
 
 def _to_onnx(pipeline: Pipeline, names: list[str]) -> bytes:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+    from onnxscript import optimizer
 
     logging.getLogger("onnxscript").setLevel(logging.ERROR)
     sizes = {axis: torch.export.Dim(name, min=1) for axis, name in enumerate(("N", "H", "W"))}
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
+        program: Any = torch.onnx.export(
             pipeline.eval().requires_grad_(False),
             (torch.zeros(2, 301, 407, 3, dtype=torch.uint8),),
             output_names=["scores", "none_of_these"],
             dynamic_shapes=[sizes],
             opset_version=20,
+            optimize=False,  # it is slow, and a runtime does the same as it loads the file
             verbose=False,
         )
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     ClearMetadataAndDocStringPass()(program.model)
     program.model.metadata_props.update(classes=json.dumps(names), zsdg=zsdg.__version__)
     return bytes(program.model_proto.SerializeToString())

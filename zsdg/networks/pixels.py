@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# %% ../../nbs/library/networks/03_pixels.ipynb #143d6503
+# %% ../../nbs/library/networks/03_pixels.ipynb #31e9192a
 class Preparation(nn.Module):
     "From RGB bytes (N, H, W, 3) to floats (N, C, *`size`), in grey if `mean` has one channel."
 
@@ -37,7 +37,9 @@ class Preparation(nn.Module):
             red, green, blue = pixels.split(1, dim=1)
             pixels = (0.299 * red + 0.587 * green + 0.114 * blue).round()
         shorter = torch.sym_min(*sides)
-        size = [n * self.shorter_side // shorter for n in sides] if self.shorter_side else self.size
+        size: Any = (
+            [n * self.shorter_side // shorter for n in sides] if self.shorter_side else self.size
+        )
         if torch.compiler.is_exporting():
             # ONNX resizes floats. On bytes, PyTorch and Pillow round after each direction.
             for step in ([sides[0], size[1]], size):

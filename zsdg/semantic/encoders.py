@@ -116,21 +116,21 @@ def _encode(folder: Path, origin: Origin, texts: Sequence[str]) -> Iterator[Tens
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise cannot_drive(origin.name, "it doesn't give one vector for a text", True) from error
 
-# %% ../../nbs/library/semantic/02_text_encoders.ipynb #0c29e3d8
+# %% ../../nbs/library/semantic/02_text_encoders.ipynb #dbf2b563
 SAMPLES = ("apple", "steam locomotive", "grey heron in a shallow pond at dusk")  # for the rounding
 
 
-def _pad_token(folder: Path) -> str | None:
+def _pad_token(folder: Path) -> str:
     "What the tokenizer in `folder` pads with, if `_encode_quickly` can stand in for transformers."
     if not all((folder / f"tokenizer{end}.json").exists() for end in ("", "_config")):
-        return None
+        return ""
     settings = read_json(folder / "tokenizer_config.json")
     usual = (
         settings.get("model_input_names") == ["input_ids"]
         and settings.get("padding_side") != "left"
     )
     token = settings.get("pad_token")
-    return token if usual and isinstance(token, str) and is_plain_siglip(folder) else None
+    return token if usual and isinstance(token, str) and is_plain_siglip(folder) else ""
 
 
 def _encode_quickly(folder: Path, origin: Origin, texts: Sequence[str]) -> Iterator[Tensor]:

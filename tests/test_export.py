@@ -112,3 +112,17 @@ request = {{"wsgi.input": io.BytesIO(open(sys.argv[1], "rb").read()), "CONTENT_L
 print(app(request, lambda *_: None)[0].decode())"""
     printed = subprocess.check_output([sys.executable, "-c", script, image], cwd=tmp_path)
     assert json.loads(printed)["label"] == zsdg.predict(model, image)[0]["label"] == "red"
+
+
+@pytest.mark.parametrize(
+    ("classify", "cause"),
+    [
+        (lambda self, z: self.head(z.view(len(z), -1)), r"x\.shape\[0\]"),
+        (lambda self, z: self.head(z if z.sum() > 0 else -z), "branch"),
+    ],
+)
+def test_what_cant_be_followed_is_refused(classify, cause, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("zsdg.methods.agg.Agg.classify", classify)
+    with pytest.raises(zsdg.InputError, match=cause):
+        zsdg.export(model, out=tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())

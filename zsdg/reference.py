@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-# %% ../nbs/library/base/09_reference.ipynb #8debcd4d
+# %% ../nbs/library/base/09_reference.ipynb #82526180
 METHOD_NAMES = (
     "agg s-agg mtae s-mtae fc s-fc sle-m1 sle-m2 sle-m3 ridge socher cumix agg-plus s-agg-plus "
     "zero-shot anchored"
@@ -37,7 +37,7 @@ ARGUMENTS = {
     "backbone": "small (from scratch), or a hub name or folder; for a saved model, where its "
     "backbone is now",
     "finetune": "train the backbone too",
-    "exact": "compute a frozen backbone's features in float32, from images decoded at full size",
+    "exact": "run a frozen backbone in float32, on images decoded at full size",
     "vectors": "a text encoder's hub name or folder, a word-vector file, a table of attributes, a gensim "
     "name, or glove-paper; for a saved model, where its vectors are now",
     "alias": "what a class means, as NAME=TEXT or a file of such lines; repeatable",

@@ -6,7 +6,7 @@
 __all__ = ['NEAR', 'FAR', 'FURTHEST', 'WINDOW', 'LIMIT', 'JUMP', 'NOISE', 'Numbers', 'stand_out', 'compare', 'joined',
            'near_families', 'Survey', 'survey', 'Traces']
 
-# %% ../../nbs/library/data/04_copies.ipynb #617d7277
+# %% ../../nbs/library/data/04_copies.ipynb #d5aae86e
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +21,7 @@ from ..cache import Store, open_store
 from .images import DECODING, Images
 from .likeness import THUMBNAIL_BYTES, differences, summaries, thumbnail, wave_signs
 from .loading import chunks, decode, digests, in_threads
+from ..devices import core_workers
 from ..storage import content_digest, fingerprint
 
 # %% ../../nbs/library/data/04_copies.ipynb #12672076
@@ -44,7 +45,7 @@ def _candidates(thumbnails: Tensor) -> Tensor:
     places = [place for place in range(count) if place < NEAR or place >= count - FAR]
     return torch.cat(found)[order.argsort()][:, places]
 
-# %% ../../nbs/library/data/04_copies.ipynb #e65cef84
+# %% ../../nbs/library/data/04_copies.ipynb #af0a576f
 LIMIT, JUMP = 0.07, 4.0
 NOISE = 0.01  # smaller differences all count as this
 
@@ -65,10 +66,14 @@ def compare(thumbnails: Tensor, limit: float = LIMIT) -> tuple[Tensor, Tensor]:
     found = torch.ones(candidates.shape)
 
     def measure(rows: Tensor, columns: slice) -> None:
-        for part in rows.split(64) if len(rows) else ():
+        def on_a_core(part: Tensor) -> Tensor:
             own, others = torch.broadcast_tensors(part[:, None], candidates[part, columns])
-            pairs = thumbnails[own.flatten()], thumbnails[others.flatten()]
-            found[part, columns] = differences(*pairs).view(own.shape)
+            return differences(thumbnails[own.flatten()], thumbnails[others.flatten()]).view(
+                own.shape
+            )
+
+        if len(rows):
+            found[rows, columns] = torch.cat(list(core_workers().map(on_a_core, rows.split(32))))
 
     measure(torch.arange(len(found)), slice(NEAR))
     if found.shape[1] > NEAR:  # the far ones matter only to a picture with a likely copy

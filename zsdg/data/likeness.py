@@ -35,7 +35,7 @@ def greys(thumbnails: Tensor) -> Tensor:
 def _colours(thumbnails: Tensor) -> Tensor:
     return _blurred(thumbnails[:, GREY**2 :].reshape(-1, 3, COLOUR, COLOUR).float(), 0.7)
 
-# %% ../../nbs/library/data/03_likeness.ipynb #39eb1d02
+# %% ../../nbs/library/data/03_likeness.ipynb #4588e660
 @cache
 def _blur_matrix(side: int, sigma: float) -> Tensor:
     places = torch.arange(side)
@@ -50,7 +50,7 @@ def _blurred(pictures: Tensor, sigma: float) -> Tensor:
 
 def _detail(grey: Tensor, side: int) -> Tensor:
     "The detail (N, 1, side, side) of `grey` pictures at that size."
-    smooth = _blurred(functional.avg_pool2d(grey, GREY // side), 0.8)
+    smooth = _blurred(functional.avg_pool2d(grey, GREY // side) if side < GREY else grey, 0.8)
     detail = smooth - _blurred(smooth, 2.0)
     return detail / (_blurred(detail**2, 3.0) + 2**2).sqrt()  # two levels of grey are noise
 

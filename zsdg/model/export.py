@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LARGEST', 'Pipeline', 'OnnxLinear', 'export']
 
-# %% ../../nbs/library/model/13_export.ipynb #9195a04a
+# %% ../../nbs/library/model/13_export.ipynb #0f0540ad
 import json
 import logging
 import warnings
@@ -24,7 +24,7 @@ from torch import Tensor, nn
 import zsdg
 from ..aliases import Aliases
 from ..data.loading import Shape
-from ..errors import InputError
+from ..errors import InputError, note
 from .core import Model
 from .files import load_model
 from .predictor import Predictor
@@ -121,25 +121,40 @@ def _pipeline(model: Model, predictor: Predictor) -> Pipeline:
         tower = ImageTower(Checkpoint(backbone.folder, backbone.origin, "vision"))
     return Pipeline(_preparation(backbone), tower, predictor)
 
-# %% ../../nbs/library/model/13_export.ipynb #a8d30184
-LARGEST = 2**31 - 1  # bytes in one ONNX file
+# %% ../../nbs/library/model/13_export.ipynb #9d1fdd99
+LARGEST = 2e9  # bytes of weights, which is about all that one ONNX file can hold
 
 
 def _to_onnx(pipeline: Pipeline, names: list[str]) -> bytes:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
     from onnxscript import optimizer
 
+    if (size := sum(tensor.nbytes for tensor in pipeline.state_dict().values())) > LARGEST:
+        raise InputError(
+            f"the model has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2; train with a smaller --backbone"
+        )
     logging.getLogger("onnxscript").setLevel(logging.ERROR)
     sizes = {axis: torch.export.Dim(name, min=1) for axis, name in enumerate(("N", "H", "W"))}
-    with warnings.catch_warnings(action="ignore"):
-        program: Any = torch.onnx.export(
-            pipeline.eval().requires_grad_(False),
-            (torch.zeros(2, 301, 407, 3, dtype=torch.uint8),),
-            output_names=["scores", "none_of_these"],
-            dynamic_shapes=[sizes],
-            opset_version=20,
-            optimize=False,  # it is slow, and a runtime does the same as it loads the file
-            verbose=False,
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program: Any = torch.onnx.export(
+                pipeline.eval().requires_grad_(False),
+                (torch.zeros(2, 301, 407, 3, dtype=torch.uint8),),
+                output_names=["scores", "none_of_these"],
+                dynamic_shapes=[sizes],
+                opset_version=20,
+                optimize=False,  # it is slow, and a runtime does the same as it loads the file
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            f"PyTorch can't export this model ({cause}); its method and backbone must not branch on a "
+            "tensor's value, or use an operator that ONNX lacks"
+        ) from error
+    if any(isinstance(size, int) for size in program.model.graph.inputs[0].shape[:3]):
+        raise InputError(
+            "this model can be exported for only one size of batch; in its method, write x.shape[0] for len(x)"
         )
     optimizer.fold_constants(program.model)
     optimizer.remove_unused_nodes(program.model)
@@ -171,6 +186,7 @@ def export(
     model.open(given.options[0], "cpu", given.options[2])
     names = model.candidates(classes)
     predictor = model.predictor(names, alias, vectors)
+    note("exporting, which takes up to a minute")
     content = _to_onnx(_pipeline(model, predictor), list(names.values()))
     write_output(Path(out), content, force)
     return {

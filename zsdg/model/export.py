@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LARGEST', 'Pipeline', 'OnnxLinear', 'export']
 
-# %% ../../nbs/library/model/13_export.ipynb #0f0540ad
+# %% ../../nbs/library/model/13_export.ipynb #5a13316b
 import json
 import logging
 import warnings
@@ -33,7 +33,7 @@ from ..networks.backbones import Backbone, FeatureReader
 from ..networks.pixels import Preparation, preparation
 from ..reference import documented
 from ..semantic.attributes import Vectors
-from ..siglip.int8 import SAFE, Int8Linear, Rounded, largest_weight
+from ..siglip.int8 import SAFE, ZERO, Int8Linear, Rounded, largest_weight
 from ..siglip.towers import Checkpoint, ImageTower
 from ..storage import require_own, write_output
 
@@ -71,7 +71,7 @@ def _preparation(reader: Shape | Backbone) -> Preparation:
         f"{reader.origin.label} prepares images in a way that can't be exported; train with another --backbone"
     )
 
-# %% ../../nbs/library/model/13_export.ipynb #e6a05124
+# %% ../../nbs/library/model/13_export.ipynb #baaad3ec
 class OnnxLinear(Int8Linear):
     "An `Int8Linear` that can only be exported."
 
@@ -79,7 +79,7 @@ class OnnxLinear(Int8Linear):
         middle, kind = (0, torch.int8) if weight.abs().max() <= SAFE else (128, torch.uint8)
         self.weight = nn.Buffer((weight.T.short() + middle).to(kind).contiguous())
         self.middle = nn.Buffer(torch.tensor(middle, dtype=kind))
-        self.zero_point = nn.Buffer(torch.tensor(self.zero, dtype=torch.uint8))
+        self.zero_point = nn.Buffer(torch.tensor(ZERO, dtype=torch.uint8))
 
     def multiply(self, values: Tensor) -> Tensor:
         shape = *values.shape[:-1], len(self.scales)

@@ -189,7 +189,7 @@ def open_backbone(name: str, revision: str | None = None) -> Backbone:
     "The backbone in a folder or on the hub, shared with earlier calls if it hasn't changed."
     return _loaded(*locate(name, revision))
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #193e9456
+# %% ../../nbs/library/networks/04_backbones.ipynb #a321c38a
 @dataclass(frozen=True)
 class FeatureReader:
     "How images become a frozen backbone's features."
@@ -230,8 +230,11 @@ class FeatureReader:
 
     def __call__(self, images: Images, keys: Sequence[str] = ()) -> tuple[Tensor, dict[int, str]]:
         "Features (N, F) of `images`, and the fault of each blank row. `keys` are their digests."
-        how = self.precision == "float32", self.backbone.arithmetic(self.precision, self.device)
-        name = fingerprint([self.backbone.origin.key, self.depth, *how, DECODING, int8.ROUNDING])
+        arithmetic = self.backbone.arithmetic(self.precision, self.device)
+        how = [self.depth, self.precision == "float32", arithmetic, DECODING]
+        name = fingerprint(
+            [self.backbone.origin.key, *how, *[int8.ROUNDING] * (arithmetic.int8_limit > 0)]
+        )
         broken: dict[int, str] = {}
         with open_store(name, on_disk=bool(keys)) as store:
             known = store.read(keys)

@@ -98,8 +98,20 @@ def test_another_file_is_not_replaced(model, tmp_path, cli):
     assert (tmp_path / "own.onnx").read_text() == "somebody's"
 
 
-def test_the_guides_function_needs_no_pytorch(model, clean, tmp_path, cli):
-    assert cli("export", model, "--out", tmp_path / "model.onnx")[0] == 0
+EXPORT_AND_FORK = """import multiprocessing, sys, torch, zsdg
+zsdg.export(sys.argv[1], out="model.onnx")
+learn = lambda: torch.zeros((), requires_grad=True).backward()
+if not torch.cuda.is_available():  # as a sweep does
+    learn()
+    (worker := multiprocessing.get_context("fork").Process(target=learn)).start()
+    worker.join()
+    sys.exit(worker.exitcode)"""
+
+
+def test_an_export_leaves_workers_able_to_train_and_is_served_without_pytorch(
+    model, clean, tmp_path
+):
+    subprocess.run([sys.executable, "-c", EXPORT_AND_FORK, model], cwd=tmp_path, check=True)
     cells = ("".join(cell["source"]) for cell in json.loads(GUIDE.read_text())["cells"])
     service = (
         next(c for c in cells if "InferenceSession" in c).split("```python")[1].split("```")[0]

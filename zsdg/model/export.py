@@ -121,7 +121,7 @@ def _pipeline(model: Model, predictor: Predictor) -> Pipeline:
         tower = ImageTower(Checkpoint(backbone.folder, backbone.origin, "vision"))
     return Pipeline(_preparation(backbone), tower, predictor)
 
-# %% ../../nbs/library/model/13_export.ipynb #9d1fdd99
+# %% ../../nbs/library/model/13_export.ipynb #29f94936
 LARGEST = 2e9  # bytes of weights, which is about all that one ONNX file can hold
 
 
@@ -133,6 +133,10 @@ def _to_onnx(pipeline: Pipeline, names: list[str]) -> bytes:
         raise InputError(
             f"the model has {size / 1e9:.1f} GB of weights, and an ONNX file holds 2; train with a smaller --backbone"
         )
+    # The exporter leaves a pretended GPU behind. Were autograd to start after that, it would start a
+    # thread for it, and no forked worker of a later sweep could train.
+    with torch.enable_grad():
+        torch.zeros((), requires_grad=True).backward()
     logging.getLogger("onnxscript").setLevel(logging.ERROR)
     sizes = {axis: torch.export.Dim(name, min=1) for axis, name in enumerate(("N", "H", "W"))}
     try:

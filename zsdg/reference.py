@@ -166,7 +166,7 @@ _ROWS = {
     "error": "why the image couldn't be read, if so",
 }
 
-# %% ../nbs/library/base/09_reference.ipynb #f39220c4
+# %% ../nbs/library/base/09_reference.ipynb #1b20f423
 FUNCTIONS = {
     "train": Entry(
         "Train one model and score it.",
@@ -234,7 +234,7 @@ FUNCTIONS = {
         },
         'zsdg.export("model", out="model.onnx")',
         "zsdg export model --out model.onnx",
-        {"out": "the file to write", "exact": "keep SigLIP in float32, at four times the size"},
+        {"out": "the file to write", "exact": "keep SigLIP in float32, in a larger file"},
     ),
     "evaluate": Entry(
         "Score a model on labelled images that it was not trained on.",

@@ -82,7 +82,7 @@ class Tower(nn.Module):
             return torch.cat([features.float(), inner_summary(states)], dim=1)
         return features.flatten(1)
 
-# %% ../../nbs/library/networks/04_backbones.ipynb #db960449
+# %% ../../nbs/library/networks/04_backbones.ipynb #b8b7f8ed
 class Arithmetic(NamedTuple):
     "How a frozen backbone computes."
 
@@ -169,15 +169,17 @@ class Backbone:
 
     def frozen(self, device: torch.device, in_int8: bool) -> nn.Module:
         "The network on `device`, for inference."
+        tower: nn.Module
         with self._lock:
-            if in_int8 and (device, True) not in self._frozen:
-                weights = int8.Rounded(self.folder, self.origin, "vision", int8.largest_weight())
-                self._frozen[device, True] = ImageTower(weights)
-            elif (device, in_int8) not in self._frozen:
-                tower = self.tower().requires_grad_(False)
-                if self.origin.aligned:
-                    tower.watch_inner_layer()
-                self._frozen[device, False] = tower.to(device)
+            if (device, in_int8) not in self._frozen:
+                if in_int8:
+                    limit = int8.largest_weight()
+                    tower = ImageTower(int8.Rounded(self.folder, self.origin, "vision", limit))
+                else:
+                    tower = floats = self.tower().requires_grad_(False)
+                    if self.origin.aligned:
+                        floats.watch_inner_layer()
+                self._frozen[device, in_int8] = tower.to(device)
             return self._frozen[device, in_int8]
 
 # %% ../../nbs/library/networks/04_backbones.ipynb #ef7f5d41
